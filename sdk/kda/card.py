@@ -10,6 +10,9 @@ METADATA_KEY = "kda.card"
 FORMAT = 1
 GRADES = ("KL0", "KL1", "KL2", "KL3", "KL4")
 
+Task = Literal["knee", "ordinal", "classes"]
+"""KL grades of knees; any ordered classes; any classes with no order."""
+
 _Side = Annotated[int, Field(ge=16, le=2048)]
 
 
@@ -33,6 +36,7 @@ class Preprocessing(_Part):
         top: Where the input starts, as a share of the frame's height.
         bottom: Where it ends.
         stretch: Spread each input's values over the whole range.
+        colour: The input has three channels, red, green and blue. Otherwise it is grey.
     """
 
     locate: bool
@@ -41,6 +45,12 @@ class Preprocessing(_Part):
     top: float = 0
     bottom: float = 1
     stretch: bool = True
+    colour: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one crop: (H, W), or (H, W, 3) in colour."""
+        return (self.height, self.width, 3) if self.colour else (self.height, self.width)
 
 
 class Decision(_Part):
@@ -113,6 +123,7 @@ class Card(_Part):
 
     format: int = FORMAT
     uid: str
+    task: Task = "knee"
     classes: tuple[str, ...] = GRADES
     preprocessing: Preprocessing
     decision: Decision

@@ -60,8 +60,8 @@ class Session:
 
 
 def as_input(images: NDArray[np.uint8]) -> NDArray[np.floating]:
-    """Turn (N, H, W) grey bytes into what kda's networks take: (N, 1, H, W) float32, 0 to 1."""
-    return images[:, None] / np.float32(255)
+    """Turn (N, H, W) or (N, H, W, 3) bytes into what kda's networks take: (N, C, H, W), 0 to 1."""
+    return (images[:, None] if images.ndim == 3 else np.moveaxis(images, 3, 1)) / np.float32(255)
 
 
 def _open(model: bytes, provider: str, threads: int) -> Any:

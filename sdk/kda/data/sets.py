@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from kda.card import GRADES, Task
 from kda.errors import DataError
 
 Split = Literal["train", "val", "test"]
@@ -58,6 +59,10 @@ class LabelledSet:
             a set that brought its own, even if validation had to be carved from its training part.
         known: `kneekl` or `mexp1` when this is that whole public set, under any name.
         credit: A known set's authors, DOI and terms.
+        task: What kind of labels it has.
+        classes: Their names. A sample's `grade` is a place in this list.
+        pool: What training may see without labels: every image, graded or not, that the set itself
+            does not put in validation or test. No label has a say in it.
     """
 
     name: str
@@ -65,6 +70,9 @@ class LabelledSet:
     own_split: bool
     known: str | None = None
     credit: str | None = None
+    task: Task = "knee"
+    classes: tuple[str, ...] = GRADES
+    pool: tuple[Path, ...] = field(default=(), repr=False)
 
     def select(self, split: str) -> tuple[Sample, ...]:
         """The samples of `train`, `val`, `test`, `val+test` or `all`.
