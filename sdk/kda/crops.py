@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kda.card import Preprocessing
-from kda.errors import RefusalError
+from kda.errors import ImageError, RefusalError
 from kda.locator import Joint, Locator
 from kda.reading import Radiograph
+from kda.reading.resampling import resize
 from kda.sides import Side, side_of_one, sides_of
 from kda.skyline import limb_ends_below
 from kda.windows import Box, Window, cut
@@ -43,8 +44,9 @@ def knee_crops(
 
     Raises:
         RefusalError: The film shows no frontal knee, or more than two.
+        ImageError: The model takes colour, and the film was read without it.
     """
-    if locator is None:
+    if locator is None or preprocessing.colour:
         whole = Window(0, 0, film.width, film.height)
         return [_crop(film, preprocessing, whole, side_of_one(film), None)]
     joints = locator.find(film)
@@ -65,12 +67,16 @@ def _crop(
     film: Radiograph, preprocessing: Preprocessing, frame: Window, side: Side, joint: Joint | None
 ) -> Crop:
     box = frame.inside(film)
+    size = preprocessing.width, preprocessing.height
+    if preprocessing.colour:
+        if film.rgb is None:
+            raise ImageError("This model takes colour, so read the image with colour=True.")
+        return Crop(side, box, np.array(resize(film.rgb, size), order="C"), frame)
     if reason := _refusal(film, frame, joint):
         return Crop(side, box, None, frame, reason)
     height = frame.y1 - frame.y0
     top, bottom = (frame.y0 + share * height for share in (preprocessing.top, preprocessing.bottom))
     band = frame._replace(y0=top, y1=bottom)
-    size = preprocessing.width, preprocessing.height
     pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
@@ -84,6 +90,7 @@ def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None
         return "This is a skyline view of the kneecap, not a frontal view."
     if joint and joint.cut_off > 0.5:
         return "The joint is cut off by the edge of the image."
-    if min(frame.x1 - frame.x0, frame.y1 - frame.y0) < SMALLEST_FRAME:
+    any_picture = film.rgb is not None and joint is None
+    if not any_picture and min(frame.x1 - frame.x0, frame.y1 - frame.y0) < SMALLEST_FRAME:
         return f"The joint is too small to read: under {SMALLEST_FRAME} pixels across."
     return None

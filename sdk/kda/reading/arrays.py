@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from kda.errors import ImageError, RefusalError
+from kda.reading.colours import plain_tone, rgb_bytes
 from kda.reading.limits import check_pixels
 from kda.reading.radiograph import Radiograph
 from kda.reading.refusals import several_frames
@@ -22,39 +23,59 @@ _ORIENTATIONS: dict[object, tuple[bool, int, int]] = {
 
 
 def read_array(
-    array: Pixels, *, inverted: bool = False, aspect: float = 1.0, orientation: object = 1
+    array: Pixels,
+    *,
+    colour: bool = False,
+    inverted: bool = False,
+    aspect: float = 1.0,
+    orientation: object = 1,
 ) -> Radiograph:
     """Read (H, W), (H, W, 1 to 4) or (1 or 3, H, W) numbers.
 
     Args:
         array: Grey, grey and alpha, RGB or RGBA values. It is never written to.
+        colour: Whether to keep the colours too.
         inverted: Whether the lowest value is white.
         aspect: A pixel's height over its width, before `orientation` is applied.
         orientation: The EXIF orientation. Anything but 2 to 8 leaves the picture as it is.
     """
-    stored = to_grey(_channels_last(np.asarray(array)))
+    pixels = _native(_channels_last(np.asarray(array)))
+    stored, rgb = to_grey(pixels), None
+    if colour:
+        shown = stored if pixels.shape[2] < 3 else _over_black(pixels[..., :3], pixels[..., 3:])
+        rgb = rgb_bytes(shown, plain_tone(shown, inverted=inverted))
     transpose, row_step, column_step = _ORIENTATIONS.get(orientation, (False, 1, 1))
-    if transpose:
-        stored, aspect = stored.T, 1 / aspect
-    tone = Tone((nominal_window(stored, inverted=inverted),))
-    return Radiograph(stored[::row_step, ::column_step], tone, aspect)
+
+    def upright(picture: Pixels) -> Pixels:
+        return (picture.swapaxes(0, 1) if transpose else picture)[::row_step, ::column_step]
+
+    return Radiograph(
+        upright(stored),
+        Tone((nominal_window(stored, inverted=inverted),)),
+        1 / aspect if transpose else aspect,
+        rgb=None if rgb is None else upright(rgb),
+    )
 
 
 def to_grey(pixels: Pixels) -> Pixels:
     """Reduce (H, W, channels) to the Rec. 601 luma (H, W), laid over black where transparent."""
-    if pixels.dtype.kind == "b":
-        pixels = (pixels != 0) * np.uint8(255)
-    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     channels = pixels.shape[2]
     grey = pixels[..., 0] if channels < 3 else _luma(pixels)
-    if channels in (1, 3):
-        return grey
-    alpha = pixels[..., -1]
+    return grey if channels in (1, 3) else _over_black(grey, pixels[..., -1])
+
+
+def _native(pixels: Pixels) -> Pixels:
+    if pixels.dtype.kind == "b":
+        return np.asarray((pixels != 0) * np.uint8(255))
+    return pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def _over_black(picture: Pixels, alpha: Pixels) -> Pixels:
     # Some writers leave the whole channel at zero to mean that it is unused.
-    if alpha.min() == alpha.max():
-        return grey
-    shown: Pixels = grey * (alpha.astype(np.float32) / float(alpha.max()))
-    return shown.round().astype(grey.dtype) if grey.dtype.kind == "u" else shown
+    if not alpha.size or alpha.min() == alpha.max():
+        return picture
+    shown: Pixels = picture * (alpha.astype(np.float32) / float(alpha.max()))
+    return shown.round().astype(picture.dtype) if picture.dtype.kind == "u" else shown
 
 
 def _luma(pixels: Pixels) -> Pixels:

@@ -15,15 +15,15 @@ from kda.reading.tone import Pixels
 _ARRAY_MODES = frozenset({"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16L", "I;16B"})
 
 
-def read_png(data: bytes) -> Radiograph:
+def read_png(data: bytes, colour: bool) -> Radiograph:
     """Read a PNG file's bytes, at their full depth."""
     image = PngImagePlugin.PngImageFile(io.BytesIO(data))
     _check(image)
     deep = png.decode(data, image)
-    return _as_shown(_pixels(image) if deep is None else deep, image)
+    return _as_shown(_pixels(image) if deep is None else deep, image, colour)
 
 
-def read_jpeg(data: bytes) -> Radiograph:
+def read_jpeg(data: bytes, colour: bool) -> Radiograph:
     """Read a JPEG file's bytes. Previews and gain maps after the main picture are ignored."""
 
     def decode(stream: bytes) -> Pixels:
@@ -31,10 +31,10 @@ def read_jpeg(data: bytes) -> Radiograph:
 
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     _check(image)
-    return _as_shown(jpeg.decode_whole(data, decode), image)
+    return _as_shown(jpeg.decode_whole(data, decode), image, colour)
 
 
-def read_bmp(data: bytes) -> Radiograph:
+def read_bmp(data: bytes, colour: bool) -> Radiograph:
     """Read a BMP file's bytes."""
     image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
     # Any code in the process can tell Pillow to accept truncated files.
@@ -43,15 +43,17 @@ def read_bmp(data: bytes) -> Radiograph:
         row_bytes = arguments[1]
         if len(data) < start + row_bytes * image.height:
             raise damaged()
-    return read_pil(image)
+    return read_pil(image, colour)
 
 
-def read_pil(image: Image.Image) -> Radiograph:
+def read_pil(image: Image.Image, colour: bool) -> Radiograph:
     """Read the pixels that Pillow holds for `image`."""
     _check(image)
     # Pillow itself inverts a WhiteIsZero TIFF only up to 8 bits.
     white_is_zero = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
-    return _as_shown(_pixels(image), image, inverted=white_is_zero and image.mode[0] in "IF")
+    return _as_shown(
+        _pixels(image), image, colour, inverted=white_is_zero and image.mode[0] in "IF"
+    )
 
 
 def _check(image: Image.Image) -> None:
@@ -66,7 +68,9 @@ def _pixels(image: Image.Image) -> Pixels:
     return np.asarray(image)
 
 
-def _as_shown(pixels: Pixels, image: Image.Image, *, inverted: bool = False) -> Radiograph:
+def _as_shown(
+    pixels: Pixels, image: Image.Image, colour: bool, *, inverted: bool = False
+) -> Radiograph:
     """Apply the orientation and the pixel shape that the file states."""
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation)
@@ -76,4 +80,6 @@ def _as_shown(pixels: Pixels, image: Image.Image, *, inverted: bool = False) -> 
         (image.info[key] for key in ("jfif_density", "dpi", "aspect") if key in image.info), (1, 1)
     )
     aspect = pixel_aspect(float(across), float(down)) or 1.0
-    return read_array(pixels, inverted=inverted, aspect=aspect, orientation=orientation)
+    return read_array(
+        pixels, colour=colour, inverted=inverted, aspect=aspect, orientation=orientation
+    )

@@ -20,7 +20,7 @@ _BAND_ROWS = 256
 
 @dataclass(frozen=True, eq=False)
 class Radiograph:
-    """One grey image that is not blank. Made by `read`, and safe to share between threads.
+    """One image that is not blank. Made by `read`, and safe to share between threads.
 
     Attributes:
         stored: The values as decoded, (height, width). May share memory with the caller's array.
@@ -29,6 +29,7 @@ class Radiograph:
         laterality: The side that the tags name; None when they name none, or disagree.
         laterality_conflict: Whether the tags disagree on the side.
         image_right: The side of the patient towards the right edge of the picture, if stated.
+        rgb: The picture as (height, width, 3) bytes; None unless it was read with `colour`.
     """
 
     stored: Pixels = field(repr=False)
@@ -37,9 +38,10 @@ class Radiograph:
     laterality: Laterality | None = None
     laterality_conflict: bool = False
     image_right: Side | None = None
+    rgb: NDArray[np.uint8] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self._is_blank():
+        if self._is_one_grey() and (self.rgb is None or (self.rgb == self.rgb[0, 0]).all()):
             raise RefusalError("The image is blank: every pixel shows the same grey.")
 
     @property
@@ -76,7 +78,7 @@ class Radiograph:
         samples = subsample(part, (width * _OVERVIEW_SAMPLES, height * _OVERVIEW_SAMPLES))
         return resize(self.tone(samples), size)
 
-    def _is_blank(self) -> bool:
+    def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.
         grid = self.tone(self.stored[:: self.height // 16 + 1, :: self.width // 16 + 1])
         if grid.min() < grid.max():

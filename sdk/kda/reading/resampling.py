@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from kda.reading.tone import Pixels
 
@@ -18,9 +17,9 @@ def subsample(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     return pixels
 
 
-def resize(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
-    """Resize values in 0..1: by area along an axis that shrinks, bilinear along one that grows."""
-    height, width = values.shape
+def resize(values: Pixels, size: tuple[int, int]) -> Pixels:
+    """Resize bytes, or floats in 0..1: by area where an axis shrinks, bilinear where it grows."""
+    height, width = values.shape[:2]
     if size == (width, height):
         return values
     resized: Pixels = values
@@ -29,6 +28,7 @@ def resize(values: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.flo
         resized = cv2.resize(resized, shrunk, interpolation=cv2.INTER_AREA)
     if shrunk != size:
         resized = cv2.resize(resized, size, interpolation=cv2.INTER_LINEAR)
-    # In float32 the weights of an average can sum to just over 1.
-    np.clip(resized, 0, 1, out=resized)
+    if resized.dtype.kind == "f":
+        # The weights of an average can sum to just over 1.
+        np.clip(resized, 0, 1, out=resized)
     return resized

@@ -13,6 +13,7 @@ from PIL import Image
 from kda.errors import ImageError, RefusalError
 from kda.reading import pictures
 from kda.reading.arrays import read_array
+from kda.reading.colours import is_coloured
 from kda.reading.formats import HEAD_BYTES, Format, sniff
 from kda.reading.limits import check_bytes
 from kda.reading.quiet import quietly
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
 Source: TypeAlias = Union[str, os.PathLike[str], bytes, NDArray[Any], Image.Image, "Dataset"]
 
 
-def read(source: Source) -> Radiograph:
+def read(source: Source, *, colour: bool = False) -> Radiograph:
     """Decode one image. Thread-safe, silent, and `source` is left as it was.
 
     Args:
         source: A path, a file's bytes, an array, a PIL image or a pydicom dataset.
+        colour: Read any picture, not only a radiograph, and keep its colours in `rgb`.
 
     Raises:
         RefusalError: The content must get no grade: it is not one whole radiograph, or is too big.
@@ -37,7 +39,7 @@ def read(source: Source) -> Radiograph:
     """
     try:
         with quietly():
-            return _read(source)
+            return _read(source, colour)
     except ImageError:
         raise
     except MemoryError:
@@ -49,21 +51,30 @@ def read(source: Source) -> Radiograph:
         raise damaged() from None
 
 
-def _read(source: Source) -> Radiograph:
+def is_colour(source: Source) -> bool:
+    """Whether a picture is coloured. Grey stored as RGB is not, nor is what cannot be read."""
+    try:
+        rgb = read(source, colour=True).rgb
+    except ImageError:
+        return False
+    return rgb is not None and is_coloured(rgb)
+
+
+def _read(source: Source, colour: bool) -> Radiograph:
     if isinstance(source, str | os.PathLike):
-        return _decode(_load(Path(os.fsdecode(source))))
+        return _decode(_load(Path(os.fsdecode(source))), colour)
     if isinstance(source, bytes | bytearray | memoryview):
         check_bytes(len(source))
-        return _decode(bytes(source))
+        return _decode(bytes(source), colour)
     if isinstance(source, np.ndarray):
-        return read_array(source)
+        return read_array(source, colour=colour)
     if isinstance(source, Image.Image):
-        return pictures.read_pil(source)
+        return pictures.read_pil(source, colour)
     # Whoever holds a dataset has imported pydicom already.
     if isinstance(source, getattr(sys.modules.get("pydicom"), "Dataset", ())):
         from kda.reading.dicom import read_dataset
 
-        return read_dataset(source)
+        return read_dataset(source, colour)
     raise ImageError(
         f"A source of type {type(source).__name__} cannot be read; "
         "pass a path, bytes, an array, a PIL image or a pydicom Dataset."
@@ -100,19 +111,19 @@ def _format_of(head: bytes) -> Format:
     return name
 
 
-def _decode(data: bytes) -> Radiograph:
+def _decode(data: bytes, colour: bool) -> Radiograph:
     match _format_of(data):
         case "PNG":
-            return pictures.read_png(data)
+            return pictures.read_png(data, colour)
         case "JPEG":
-            return pictures.read_jpeg(data)
+            return pictures.read_jpeg(data, colour)
         case "BMP":
-            return pictures.read_bmp(data)
+            return pictures.read_bmp(data, colour)
         case "TIFF":
             from kda.reading.tiff import read_tiff
 
-            return read_tiff(data)
+            return read_tiff(data, colour)
         case "DICOM":
             from kda.reading.dicom import read_dicom
 
-            return read_dicom(data)
+            return read_dicom(data, colour)

@@ -1,6 +1,8 @@
 """Read TIFF files."""
 
 import io
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import tifffile
@@ -8,6 +10,7 @@ from tifffile import PHOTOMETRIC
 
 from kda.errors import ImageError
 from kda.reading.arrays import read_array
+from kda.reading.colours import from_ybr
 from kda.reading.limits import check_bytes, check_pixels
 from kda.reading.radiograph import Radiograph, pixel_aspect
 from kda.reading.refusals import damaged, several_frames
@@ -16,7 +19,7 @@ from kda.reading.tone import Pixels
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 
 
-def read_tiff(data: bytes) -> Radiograph:
+def read_tiff(data: bytes, colour: bool) -> Radiograph:
     """Read a TIFF file's bytes. Thumbnails and pyramid levels are not counted as pages."""
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         pages = [page.aspage() for page in file.pages]
@@ -30,25 +33,32 @@ def read_tiff(data: bytes) -> Radiograph:
         strips = zip(page.dataoffsets, page.databytecounts, strict=True)
         if not all(0 < start < start + length <= len(data) for start, length in strips):
             raise damaged()
-        return read_array(
-            _pixels(page),
+        pixels, ybr = _pixels(page)
+        read = partial(
+            read_array,
+            colour=colour,
             inverted=page.photometric == PHOTOMETRIC.MINISWHITE,
             aspect=pixel_aspect(*page.resolution) or 1.0,
             orientation=page.tags.valueof("Orientation"),
         )
+        if not ybr:
+            return read(pixels)
+        rgb = read(from_ybr(pixels[..., :3], page.bitspersample)).rgb if colour else None
+        return replace(read(pixels[..., 0]), rgb=rgb)
 
 
-def _pixels(page: tifffile.TiffPage) -> Pixels:
+def _pixels(page: tifffile.TiffPage) -> tuple[Pixels, bool]:
+    """The page's samples, and whether they are luma and chroma."""
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         raise ImageError("This TIFF compression is not supported; save the image uncompressed.")
     pixels = page.asarray(maxworkers=1)
     if page.axes.startswith("S"):
         pixels = np.moveaxis(pixels, 0, 2)
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        return np.asarray(page.colormap.T[pixels])
+        return np.asarray(page.colormap.T[pixels]), False
     if page.photometric in (*_GREY, PHOTOMETRIC.RGB):
-        return pixels
+        return pixels, False
     if page.photometric == PHOTOMETRIC.YCBCR:
         # The JPEG codec has already made RGB of it.
-        return pixels if page.compression == tifffile.COMPRESSION.JPEG else pixels[..., 0]
+        return pixels, page.compression != tifffile.COMPRESSION.JPEG
     raise ImageError("This TIFF colour space is not supported; save the image as grey or RGB.")

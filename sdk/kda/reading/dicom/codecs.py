@@ -18,15 +18,13 @@ def decode_jpeg(stream: bytes, layout: Layout) -> Pixels:
     """Decode baseline, 12-bit or lossless JPEG."""
     header = jpeg.read_header(stream)
     layout.expect(header.height, header.width, header.channels)
-    # A JFIF stream is YCbCr even when the dataset says RGB.
-    ybr = layout.samples == 3 and header.lossy and (layout.ybr or header.jfif)
     # Naming one space for both sides stops libjpeg from guessing, and from converting.
-    space = None if layout.samples == 1 else "YCBCR" if ybr else "RGB"
+    space = None if layout.samples == 1 else "YCBCR" if layout.ybr and header.lossy else "RGB"
     pixels = jpeg.decode_whole(
         stream, lambda data: imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
     )
     if header.lossy and not layout.signed:
-        return _clipped(pixels[..., 0] if ybr else pixels, layout)
+        return _clipped(pixels, layout)
     return _unpacked(pixels, layout, layout.bits_stored)
 
 

@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from pydicom import encaps, uid
 
 from kda.errors import ImageError
+from kda.reading import jpeg
 from kda.reading.dicom import codecs
 from kda.reading.dicom.layout import Layout
 from kda.reading.dicom.parsing import Instance
@@ -46,16 +48,20 @@ def check_syntax(syntax: str) -> None:
         raise ImageError(f"The image has the unsupported {name}; export it uncompressed.")
 
 
-def decode(instance: Instance, layout: Layout) -> Pixels:
-    """Return the stored values: (rows, columns) for grey or luma, (rows, columns, 3) for RGB.
+def decode(instance: Instance, layout: Layout) -> tuple[Pixels, Layout]:
+    """Return the stored values, (rows, columns) or (rows, columns, 3), and their true layout.
 
     Uncompressed values are a view of `instance.pixel_data` wherever they can be.
     """
     if instance.syntax in _NATIVE:
-        pixels = layout.unpack(_native(instance, layout))
-    else:
-        pixels = _CODECS[instance.syntax](_only_frame(instance.pixel_data), layout)
-    return pixels[..., 0] if layout.ybr and pixels.ndim == 3 else pixels
+        return layout.unpack(_native(instance, layout)), layout
+    codec, stream = _CODECS[instance.syntax], _only_frame(instance.pixel_data)
+    if codec is codecs.decode_jpeg and layout.samples == 3 and not layout.ybr:
+        header = jpeg.read_header(stream)
+        # A JFIF stream is YCbCr even when the dataset says RGB.
+        if header.lossy and header.jfif:
+            layout = replace(layout, photometric="YBR_FULL")
+    return codec(stream, layout), layout
 
 
 def _native(instance: Instance, layout: Layout) -> Pixels:
@@ -75,7 +81,7 @@ def _native(instance: Instance, layout: Layout) -> Pixels:
     if layout.samples == 1:
         return cells.reshape(shape)
     if halved_chroma:
-        return cells.reshape(-1, 4)[:, :2].reshape(shape)
+        return cells.reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]].reshape(*shape, 3)
     if layout.planar:
         return np.moveaxis(cells.reshape(3, *shape), 0, 2)
     return cells.reshape(*shape, 3)

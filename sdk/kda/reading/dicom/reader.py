@@ -5,6 +5,7 @@ from pydicom.pixels.processing import apply_color_lut
 
 from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
+from kda.reading.colours import from_ybr, plain_tone, rgb_bytes
 from kda.reading.dicom import anatomy, parsing
 from kda.reading.dicom.decoding import check_syntax, decode
 from kda.reading.dicom.display import grey_tone
@@ -12,7 +13,7 @@ from kda.reading.dicom.layout import Layout
 from kda.reading.dicom.values import code, number
 from kda.reading.radiograph import Radiograph
 from kda.reading.refusals import several_frames
-from kda.reading.tone import Tone, nominal_window
+from kda.reading.tone import Pixels, Tone, nominal_window
 
 # Projection X-ray, and what scanners and converters write. DR and SC are not standard, but occur.
 _MODALITIES = frozenset({"CR", "DX", "RG", "RF", "DR", "OT", "SC", ""})
@@ -23,30 +24,30 @@ _MODALITY_BY_CLASS: dict[str, str] = {
 }
 
 
-def read_dicom(data: bytes) -> Radiograph:
+def read_dicom(data: bytes, colour: bool = False) -> Radiograph:
     """Read a DICOM file's bytes."""
-    return _read(parsing.from_bytes(data))
+    return _read(parsing.from_bytes(data), colour)
 
 
-def read_dataset(dataset: Dataset) -> Radiograph:
+def read_dataset(dataset: Dataset, colour: bool = False) -> Radiograph:
     """Read a pydicom dataset, leaving it as it was."""
-    return _read(parsing.from_dataset(dataset))
+    return _read(parsing.from_dataset(dataset), colour)
 
 
-def _read(instance: parsing.Instance) -> Radiograph:
-    _check(instance)
+def _read(instance: parsing.Instance, colour: bool) -> Radiograph:
+    _check(instance, any_modality=colour)
     dataset = instance.dataset
-    layout = Layout.of(dataset)
-    stored = decode(instance, layout)
-    if layout.photometric == "PALETTE COLOR":
-        stored = apply_color_lut(stored, dataset)
-    if stored.ndim == 3:
-        stored = to_grey(stored)
+    pixels, layout = decode(instance, Layout.of(dataset))
+    if layout.photometric == "PALETTE COLOR" and layout.samples == 1:
+        pixels = apply_color_lut(pixels, dataset)
     # The standard defines the grey pipeline for monochrome images alone.
-    if layout.samples == 1 and layout.photometric != "PALETTE COLOR":
-        tone = grey_tone(dataset, layout, stored, instance.byte_order)
+    if pixels.ndim == 2:
+        stored, tone = pixels, grey_tone(dataset, layout, pixels, instance.byte_order)
+        rgb = rgb_bytes(stored, tone) if colour else None
     else:
+        stored = pixels[..., 0] if layout.ybr else to_grey(pixels)
         tone = Tone((nominal_window(stored),))
+        rgb = _colours(pixels, layout) if colour else None
     sides = anatomy.lateralities(dataset)
     return Radiograph(
         stored,
@@ -55,14 +56,21 @@ def _read(instance: parsing.Instance) -> Radiograph:
         laterality=sides[0] if len(sides) == 1 else None,
         laterality_conflict=len(sides) > 1,
         image_right=anatomy.image_right(dataset),
+        rgb=rgb,
     )
 
 
-def _check(instance: parsing.Instance) -> None:
+def _colours(pixels: Pixels, layout: Layout) -> Pixels:
+    if layout.ybr:
+        pixels = from_ybr(pixels, layout.bits_stored, partial="PARTIAL" in layout.photometric)
+    return rgb_bytes(pixels[..., :3], plain_tone(pixels[..., :3]))
+
+
+def _check(instance: parsing.Instance, *, any_modality: bool) -> None:
     if not instance.pixel_data.nbytes:
         raise RefusalError("The DICOM object has no pixel data: it is not an image, or cut short.")
     check_syntax(instance.syntax)
-    if (modality := _modality(instance.dataset)) not in _MODALITIES:
+    if not any_modality and (modality := _modality(instance.dataset)) not in _MODALITIES:
         # Anything longer than a defined term is free text, which is never repeated.
         named = f" ({modality})" if len(modality) <= 3 and modality.isalpha() else ""
         raise RefusalError(f"The image is from another modality{named}, not a plain radiograph.")
