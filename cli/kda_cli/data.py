@@ -3,30 +3,40 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from kda_cli.printing import plain
 
 if TYPE_CHECKING:
-    from kda.data import Problem
+    from kda.data import CheckReport, Problem, StoredSet
 
 app = typer.Typer(help="Add, list and check labelled sets.", no_args_is_help=True)
 
 _FILES_SHOWN = 6
+
+_Task = Annotated[
+    Literal["knee", "ordinal", "classes"] | None,
+    typer.Option(help="KL grades, other ordered classes, or unordered ones. Default: by name."),
+]
+_Ungraded = Annotated[
+    bool, typer.Option("--ungraded", help="Accept images with no grade, as `kda adapt` does.")
+]
 
 
 @app.command()
 def add(
     name: Annotated[str, typer.Argument(help="What to call it: kneekl, mexp1, or your own name.")],
     path: Annotated[Path, typer.Argument(help="A folder, table or zip, as downloaded.")],
+    task: _Task = None,
+    ungraded: _Ungraded = False,
 ) -> None:
     """Copy a labelled set into the data folder, to be used by name."""
     from kda.data import add_set
 
-    stored = add_set(name, path)
-    typer.echo(plain(f"Added {stored.name}: {_counts(stored.grades)}, in {stored.path}"))
+    stored = add_set(name, path, task=task, ungraded=ungraded)
+    typer.echo(plain(f"Added {stored.name}: {_counts(stored)}, in {stored.path}"))
 
 
 @app.command("list")
@@ -40,7 +50,7 @@ def list_() -> None:
         typer.echo(f"No sets in {data_folder()}; add one with `kda data add NAME PATH`.", err=True)
     width = max((len(stored.name) for stored in sets), default=0)
     for stored in sets:
-        about = f"unusable: {stored.problem}" if stored.problem else _counts(stored.grades)
+        about = f"unusable: {stored.problem}" if stored.problem else _counts(stored)
         public = f", the public set {stored.known}" if stored.known else ""
         typer.echo(plain(f"{stored.name:<{width}}  {about}{public}"))
 
@@ -49,6 +59,8 @@ def list_() -> None:
 def check(
     spec: Annotated[str, typer.Argument(metavar="SET", help="A name, a folder or a table.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    task: _Task = None,
+    ungraded: _Ungraded = False,
 ) -> None:
     """Find unreadable files, faulty grades, leaks between splits, and twins.
 
@@ -62,11 +74,13 @@ def check(
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Listing files", total=None)
+        row = bar.add_task("Listing files", total=None)
         report = check_set(
             spec,
+            task=task,
+            ungraded=ungraded,
             progress=lambda stage, done, total: bar.update(
-                task, description=stage, completed=done, total=total
+                row, description=stage, completed=done, total=total
             ),
         )
     if as_json:
@@ -74,7 +88,7 @@ def check(
     else:
         _print_problems("warning", report.warnings)
         _print_problems("error", report.errors)
-        typer.echo(f"{plain(report.name)}: {_counts(report.grades)}")
+        typer.echo(plain(f"{report.name}: {_counts(report)}"))
         typer.echo(
             f"Errors: {len(report.errors):,}. Warnings: {len(report.warnings):,}. "
             f"Images with a twin: {sum(map(len, report.twins)):,}."
@@ -83,8 +97,19 @@ def check(
         raise typer.Exit(DataError.exit_code)
 
 
-def _counts(grades: Sequence[int]) -> str:
-    return f"{sum(grades):,} knees (KL 0-4: {' / '.join(map(str, grades))})"
+def _counts(found: "StoredSet | CheckReport") -> str:
+    from kda.data.words import shortlist
+
+    total, ungraded = sum(found.grades), f"{found.ungraded:,} ungraded images"
+    if found.ungraded and not total:
+        return ungraded
+    if found.task == "knee":
+        graded = f"{total:,} knees (KL 0-4: {' / '.join(map(str, found.grades))})"
+    else:
+        each = [f"{name}: {n}" for name, n in zip(found.classes, found.grades, strict=True)]
+        kind = "ordered classes" if found.task == "ordinal" else "classes"
+        graded = f"{total:,} images in {len(each)} {kind} ({shortlist(each)})"
+    return f"{graded} and {ungraded}" if found.ungraded else graded
 
 
 def _print_problems(level: str, problems: "Sequence[Problem]") -> None:

@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kda.data.listing import Entry, Listing, Problem, count_grades
-from kda.data.loading import settle
-from kda.data.patients import same_patient
+from kda.card import GRADES, Task
+from kda.data.labels import Labels
+from kda.data.listing import NO_GRADE, Entry, Listing, Problem
+from kda.data.loading import load_set, settle
+from kda.data.patients import identify, same_patient
 from kda.data.sets import SPLITS, LabelledSet
 from kda.data.specs import Spec, address, reporting
 from kda.data.splits import sharing
@@ -19,10 +21,13 @@ class CheckReport:
 
     Attributes:
         name: The set's short name.
-        grades: How many knees have each grade, from 0 to 4.
+        grades: How many images are in each of `classes`.
         errors: Faults that stop the set loading, or would falsify training or a test result.
         warnings: What is worth knowing, such as twins that share a split and a grade.
         twins: Each group of files that show one exposure.
+        task: What kind of labels the set has.
+        classes: Their names.
+        ungraded: How many images have none.
     """
 
     name: str
@@ -30,6 +35,9 @@ class CheckReport:
     errors: tuple[Problem, ...]
     warnings: tuple[Problem, ...]
     twins: tuple[tuple[Path, ...], ...]
+    task: Task = "knee"
+    classes: tuple[str, ...] = GRADES
+    ungraded: int = 0
 
     @property
     def ok(self) -> bool:
@@ -48,46 +56,71 @@ class CheckReport:
             "ok": self.ok,
             "n": sum(self.grades),
             "grades": list(self.grades),
+            "task": self.task,
+            "classes": list(self.classes),
+            "ungraded": self.ungraded,
             "errors": [plain(problem) for problem in self.errors],
             "warnings": [plain(problem) for problem in self.warnings],
             "twins": [[str(path) for path in group] for group in self.twins],
         }
 
 
-def check_set(spec: Spec | LabelledSet, *, progress: Progress | None = None) -> CheckReport:
+def check_set(
+    spec: Spec | LabelledSet,
+    *,
+    task: Task | None = None,
+    ungraded: bool = False,
+    progress: Progress | None = None,
+) -> CheckReport:
     """Open every image of a set, and list all of the set's faults.
 
     Args:
         spec: As for `load_set`.
+        task: Likewise.
+        ungraded: Likewise.
         progress: Called with a stage's name, its steps done and its steps in all.
 
     Raises:
         DataError: The set cannot be found, or its table cannot be read at all.
     """
     if isinstance(spec, LabelledSet):
-        name, listing = spec.name, Listing(Path())
-        entries = [Entry(s.path, s.grade, s.split, s.patient, s.side) for s in spec.samples]
+        name, listing = spec.name, _listing_of(load_set(spec, task=task))
+        entries = listing.entries
     else:
         where = address(spec)
-        name, listing = where.name, where.read()
+        name, listing = where.name, where.read(task, ungraded=ungraded)
         entries, _ = settle(where, listing.entries)
     errors, warnings = list(listing.errors), list(listing.warnings)
+    labels, graded = listing.labels, {entry.path for entry in entries}
+    entries = [*entries, *identify(listing.ungraded)]
     files = [[entries[at] for at in rows] for rows in sharing(entry.path for entry in entries)]
     with reporting(name):
         found = scan([rows[0].path for rows in files], progress)
     for at, reason in found.unreadable.items():
-        errors.append(Problem("unreadable", reason, _paths(files[at])))
+        # An archive's export holds reports and scouts, which nobody meant as part of the set.
+        kept = errors if files[at][0].path in graded else warnings
+        kept.append(Problem("unreadable", reason, _paths(files[at])))
     errors += _patient_faults(entries)
     twins = [[entry for at in group for entry in files[at]] for group in found.twins]
     for group in twins:
-        if faults := list(_twin_faults(group)):
+        if faults := list(_twin_faults(group, labels)):
             errors += faults
         else:
             warnings.append(Problem("twins", "These images are twins.", _paths(group)))
-    grades = count_grades(entries)
-    absent = [grade for grade, count in enumerate(grades) if entries and not count]
+    grades = listing.counts()
+    absent = [grade for grade, count in enumerate(grades) if graded and not count]
     warnings += [Problem("missing-grade", f"No knee has grade {grade}.") for grade in absent]
-    return CheckReport(name, grades, tuple(errors), tuple(warnings), tuple(map(_paths, twins)))
+    return CheckReport(
+        name, grades, tuple(errors), tuple(warnings), tuple(map(_paths, twins)), labels.task,
+        labels.classes, len(listing.ungraded),
+    )  # fmt: skip
+
+
+def _listing_of(labelled: LabelledSet) -> Listing:
+    entries = [Entry(s.path, s.grade, s.split, s.patient, s.side) for s in labelled.samples]
+    graded = {entry.path for entry in entries}
+    ungraded = [Entry(path, NO_GRADE) for path in labelled.pool if path not in graded]
+    return Listing(Path(), Labels(labelled.task, labelled.classes), entries, ungraded)
 
 
 def _patient_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
@@ -99,15 +132,15 @@ def _patient_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
             yield Problem("leak", f"One patient is in {spread}; keep them in one split.", paths)
 
 
-def _twin_faults(group: Sequence[Entry]) -> Iterator[Problem]:
+def _twin_faults(group: Sequence[Entry], labels: Labels) -> Iterator[Problem]:
     if spread := _spread(group):
         yield Problem("leak", f"Twins are in {spread}; keep them in one split.", _paths(group))
     # A film of both knees has a grade for each; a lone knee's copy may be filed as either side.
     paired = len(_paths(group)) < len(group)
     for side in ("left", "right") if paired else (None,):
         knee = [entry for entry in group if not side or entry.side in (side, None)]
-        if len(grades := sorted({entry.grade for entry in knee})) > 1:
-            listed = " and ".join(map(str, grades))
+        if len(grades := sorted({entry.grade for entry in knee} - {NO_GRADE})) > 1:
+            listed = " and ".join(map(labels.word, grades))
             yield Problem("conflict", f"Twins have grades {listed}; settle on one.", _paths(knee))
 
 

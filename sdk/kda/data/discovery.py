@@ -5,41 +5,69 @@ from pathlib import Path
 
 from kda.data.archives import is_zip
 from kda.data.cells import TABLE_SUFFIXES, NotATableError
+from kda.data.exports import is_export
 from kda.data.folders import (
     children,
     has_class_folders,
     images_under,
     read_folders,
+    read_ungraded,
     subfolders,
 )
 from kda.data.known import PublicSet, recognise
+from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
 from kda.data.tables import read_table
+from kda.data.words import grades_named, means_ungraded, shortlist
 from kda.errors import DataError
 
-_NAMES_SHOWN = 10
+
+def candidates(path: Path, labels: Labels, *, guess: bool = False) -> list[Listing]:
+    """Every set at or below `path`, in order. The folders within a set are not searched.
+
+    With `guess`, labels of which none is a KL grade are read as unordered classes.
+    """
+    found = _read(path, labels)
+    if guess and not any(listing.entries or listing.source.is_dir() for listing in found):
+        others = _read(path, Labels("classes", (), labels.optional))
+        found = list(filter(_is_plainly_classes, others)) or found
+    if not found and labels.optional and (images := read_ungraded(path)):
+        return [Listing(path, labels, ungraded=images)]
+    return found
 
 
-def candidates(path: Path) -> list[Listing]:
-    """Every set at or below `path`, in order. The folders within a set are not searched."""
+def _is_plainly_classes(listing: Listing) -> bool:
+    names = listing.labels.classes
+    if len(names) < 2 or any(map(grades_named, names)) or is_export(listing):
+        return False
+    # Where grades may be absent, any folders could be patients', unless some are set apart.
+    return not listing.labels.optional or listing.source.is_file() or bool(listing.ungraded)
+
+
+def _read(path: Path, labels: Labels) -> list[Listing]:
     if path.is_dir():
-        return _search(path, set())
+        return _search(path, labels, set())
     if is_zip(path):
         raise DataError(f"{path} is a zip; unpack it with `kda data add NAME PATH`.")
     if path.suffix.lower() not in {*TABLE_SUFFIXES, ".txt"} or not path.is_file():
         raise DataError(f"{path} is not a set; give a folder, or a CSV or xlsx table.")
-    return [read_table(path)]
+    return [read_table(path, labels)]
 
 
-def choose(path: Path, found: Sequence[Listing], public: PublicSet | None = None) -> Listing:
+def choose(
+    path: Path, found: Sequence[Listing], labels: Labels, public: PublicSet | None = None
+) -> Listing:
     """Among the `candidates` of `path`, the copy of `public`, or else the only set.
 
     Raises:
         DataError: There is no set, or several and nothing to choose by.
     """
     if not found:
+        if labels.optional:
+            raise DataError(f"{path} holds no images; give a folder of DICOM files or pictures.")
+        names = "0 to 4, KL2, Mild" if labels.task == "knee" else shortlist(labels.classes)
         raise DataError(
-            f"{path} holds no labelled set; it needs class folders (0 to 4, KL2, Mild), "
+            f"{path} holds no labelled set; it needs class folders ({names or 'two or more'}), "
             "or a CSV or xlsx table with columns headed 'file' and 'grade'."
         )
     if public:
@@ -48,26 +76,31 @@ def choose(path: Path, found: Sequence[Listing], public: PublicSet | None = None
             found, key=lambda one: (not public.fault(one.entries), public.count(one.entries))
         )
     if len(found) > 1:
-        names = [listing.source.relative_to(path).as_posix() for listing in found]
-        listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
-        raise DataError(f"{path} holds {len(names)} labelled sets ({listed}); add one to the path.")
+        listed = shortlist([listing.source.relative_to(path).as_posix() for listing in found])
+        raise DataError(f"{path} holds {len(found)} labelled sets ({listed}); add one to the path.")
     (listing,) = found
+    if path != listing.source:
+        _take_ungraded(listing, path)
     if path not in (listing.source, listing.folder):
         _note_outsiders(listing, path)
     return listing
 
 
-def _search(folder: Path, visited: set[Path]) -> list[Listing]:
+def _search(folder: Path, labels: Labels, visited: set[Path]) -> list[Listing]:
     if (real := folder.resolve()) in visited:
         return []
     visited.add(real)
-    tables = list(_tables_in(folder))
+    tables = list(_tables_in(folder, labels))
     useless = [table for table in tables if not table.entries]
     usable = [table for table in tables if table.entries]
-    if has_class_folders(folder):
-        found = _prefer_tables(usable, read_folders(folder))
+    classes = read_folders(folder, labels) if has_class_folders(folder, labels) else None
+    if classes and labels.optional and labels.task == "knee" and is_export(classes):
+        classes = None
+    if classes:
+        found = _prefer_tables(usable, classes)
     else:
-        found = usable or [one for inner in subfolders(folder) for one in _search(inner, visited)]
+        inside = (inner for inner in subfolders(folder) if not means_ungraded(inner.name))
+        found = usable or [one for inner in inside for one in _search(inner, labels, visited)]
     # A table of which no row can be used may be about something else, if there is another set.
     if not any(listing.entries for listing in found):
         return useless or found
@@ -75,6 +108,7 @@ def _search(folder: Path, visited: set[Path]) -> list[Listing]:
         listing.warnings += [
             Problem("layout", f"A table is left out. {table.errors[0].message}")
             for table in useless
+            if table.errors
         ]
     return found
 
@@ -88,16 +122,16 @@ def _prefer_tables(tables: list[Listing], classes: Listing) -> list[Listing]:
     return tables or [classes]
 
 
-def _tables_in(folder: Path) -> Iterator[Listing]:
+def _tables_in(folder: Path, labels: Labels) -> Iterator[Listing]:
     for path in children(folder):
         # `~$` marks the lock file of a workbook that is open in Excel.
         if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and path.name[:2] != "~$":
             try:
-                yield read_table(path)
+                yield read_table(path, labels)
             except NotATableError:
                 continue
             except DataError as error:
-                yield Listing(path, errors=[Problem("layout", str(error))])
+                yield Listing(path, labels, errors=[Problem("layout", str(error))])
 
 
 def _note_differences(table: Listing, classes: Listing) -> None:
@@ -110,9 +144,27 @@ def _note_differences(table: Listing, classes: Listing) -> None:
         table.warnings.append(Problem("conflict", message, files))
 
 
+def _take_ungraded(listing: Listing, top: Path) -> None:
+    """Add the images of `top` that a table leaves out, and those of its `unlabelled` folder."""
+    if listing.labels.optional and listing.source.is_file():
+        folders = [top]
+    else:
+        folders = [folder for folder in subfolders(top) if means_ungraded(folder.name)]
+    used = {entry.path for entry in (*listing.entries, *listing.ungraded)}
+    found = (entry for folder in folders for entry in read_ungraded(folder))
+    listing.ungraded += [entry for entry in found if entry.path not in used]
+
+
 def _note_outsiders(listing: Listing, top: Path) -> None:
-    used = {entry.path for entry in listing.entries}
+    used = {entry.path for entry in (*listing.entries, *listing.ungraded)}
     outside = (path for path in images_under(top) if not path.is_relative_to(listing.source))
     if files := tuple(path for path in outside if path not in used):
         message = f"The set is {listing.source}; {len(files):,} image(s) outside it are left out."
-        listing.warnings.append(Problem("missing-grade", message, files))
+        if listing.labels.optional and len(files) > len(used):
+            message = (
+                f"{listing.source} looks like class folders, but most images in {top} lie outside "
+                "it; move them into a folder called unlabelled, or rename the class folders."
+            )
+            listing.errors.append(Problem("layout", message, files))
+        else:
+            listing.warnings.append(Problem("missing-grade", message, files))

@@ -1,11 +1,13 @@
 """Class folders, with or without split folders above them."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from kda.data.known import KNEEKL
-from kda.data.listing import Entry, Listing, Problem
+from kda.data.labels import Labels
+from kda.data.listing import NO_GRADE, Entry, Listing, Problem
 from kda.data.sets import Split
-from kda.data.words import grades_named, parse_grade, split_named
+from kda.data.words import means_ungraded, split_named
 from kda.reading import looks_like_image, walk
 
 # KneeKL's test knees a second time, cropped by its author's detector.
@@ -17,8 +19,10 @@ _IMAGE_SUFFIXES = PICTURE_SUFFIXES | {".dcm", ".dicom"}
 
 def is_image(path: Path) -> bool:
     """Whether `path` is meant as an image. A damaged one counts, so that it gets reported."""
-    if path.suffix.lower() in _IMAGE_SUFFIXES:
-        return True
+    return path.suffix.lower() in _IMAGE_SUFFIXES or _starts_as_image(path)
+
+
+def _starts_as_image(path: Path) -> bool:
     return path.name.upper() != "DICOMDIR" and looks_like_image(path)
 
 
@@ -38,16 +42,55 @@ def images_under(folder: Path) -> list[Path]:
     return [path for path in walk([folder]) if is_image(path)]
 
 
-def has_class_folders(root: Path) -> bool:
-    """Whether `root`, or a split folder in it, holds a folder named as a grade."""
-    inside = subfolders(root)
-    inside += [path for part in inside if split_named(part.name) for path in subfolders(part)]
-    return any(grades_named(path.name) for path in inside)
+def folders_of_images(folder: Path) -> list[Path]:
+    """The subfolders that hold an image, at any depth."""
+    return [path for path in subfolders(folder) if any(map(is_image, walk([path])))]
 
 
-def read_folders(root: Path) -> Listing:
+def read_ungraded(folder: Path, split: Split | None = None) -> list[Entry]:
+    """The images below `folder`, found by content.
+
+    A folder that holds a `train` folder brings its own split.
+    """
+    parts = {inner.name: split_named(inner.name) for inner in subfolders(folder)}
+    if split or "train" not in parts.values():
+        parts = {}
+    return [
+        Entry(path, NO_GRADE, parts.get(path.relative_to(folder).parts[0], split))
+        for path in walk([folder])
+        if _starts_as_image(path)
+    ]
+
+
+def has_class_folders(root: Path, labels: Labels) -> bool:
+    """Whether `root`, or a split folder in it, holds class folders."""
+    if labels.classes:
+        return any(labels.is_named(path.name) for path in _class_folders(root, subfolders))
+    folders = _class_folders(root, folders_of_images)
+    return len(labels.taken_from(path.name for path in folders).classes) > 1 and not (
+        _hold_one_set_each(folders)
+    )
+
+
+def _class_folders(root: Path, within: Callable[[Path], list[Path]]) -> list[Path]:
+    found = [
+        path
+        for folder in within(root)
+        for path in (within(folder) if split_named(folder.name) else [folder])
+    ]
+    return [path for path in found if not means_ungraded(path.name)]
+
+
+def _hold_one_set_each(folders: list[Path]) -> bool:
+    """Whether the folders all have the same subfolders, as two domains of one task do."""
+    first, *others = ({path.name for path in folders_of_images(folder)} for folder in folders)
+    return len(first) > 1 and all(names == first for names in others)
+
+
+def read_folders(root: Path, labels: Labels) -> Listing:
     """List the images in the class folders of `root`, at any depth within each."""
-    listing = Listing(root)
+    names = (path.name for path in _class_folders(root, folders_of_images))
+    listing = Listing(root, labels.taken_from(names))
     inside = subfolders(root)
     parts = {folder: split for folder in inside if (split := split_named(folder.name))}
     if not parts:
@@ -59,7 +102,9 @@ def read_folders(root: Path) -> Listing:
     for folder in inside:
         if folder in parts or (is_kneekl and folder.name == _KNEEKL_EXTRA):
             continue
-        if images := images_under(folder):
+        if means_ungraded(folder.name):
+            listing.ungraded += read_ungraded(folder)
+        elif images := images_under(folder):
             message = (
                 f"The folder {folder} lies beside split folders but is not train, val or test; "
                 "move its images into one of them, or out of the set."
@@ -71,10 +116,13 @@ def read_folders(root: Path) -> Listing:
 
 def _read_classes(listing: Listing, parent: Path, split: Split | None) -> None:
     for folder in subfolders(parent):
+        if means_ungraded(folder.name) and not listing.labels.is_named(folder.name):
+            listing.ungraded += read_ungraded(folder, split)
+            continue
         files = list(walk([folder]))
         images = tuple(filter(is_image, files))
         try:
-            grade = parse_grade(folder.name)
+            grade = listing.labels.parse(folder.name)
         except ValueError as cause:
             if images:
                 message = f"The folder {folder} holds images, but {cause}."

@@ -1,18 +1,22 @@
 """What a folder or table says, before any split is drawn, and what is wrong with it."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
+from kda.data.labels import Labels
 from kda.data.sets import Side, Split
 from kda.errors import DataError
 
 ProblemKind = Literal[
     "layout", "missing-file", "missing-grade", "unreadable", "conflict", "leak", "twins"
 ]
+
+NO_GRADE = -1
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,15 @@ class Entry:
 
 @dataclass
 class Listing:
-    """The entries read from `source`. `errors` bar its use; `warnings` do not."""
+    """The entries read from `source`. `errors` bar its use; `warnings` do not.
+
+    `entries` have a grade, and `ungraded` have `NO_GRADE`.
+    """
 
     source: Path
+    labels: Labels = field(default_factory=Labels)
     entries: list[Entry] = field(default_factory=list)
+    ungraded: list[Entry] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -60,10 +69,10 @@ class Listing:
             message = f"{message.removesuffix('.')} (`kda data check` lists {others:,} more)."
         raise DataError(message)
 
-
-def count_grades(entries: Sequence[Entry]) -> tuple[int, ...]:
-    """How many entries have each grade, from 0 to 4."""
-    return tuple(sum(entry.grade == grade for entry in entries) for grade in range(5))
+    def counts(self) -> tuple[int, ...]:
+        """How many entries are in each class."""
+        counted = Counter(entry.grade for entry in self.entries)
+        return tuple(counted[place] for place in range(len(self.labels.classes)))
 
 
 def relative_names(entries: Sequence[Entry]) -> list[str]:

@@ -4,14 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kda.card import Task
 from kda.data import splits
 from kda.data.known import MEXP1, MEXP1_SPLITS, PUBLIC_SETS, PublicSet, mexp1_rows, recognise
+from kda.data.labels import Labels
 from kda.data.listing import Entry, relative_names
 from kda.data.patients import identify, same_patient
+from kda.data.pool import pool
 from kda.data.sets import LabelledSet, Sample, Split
 from kda.data.specs import Address, Spec, address, reporting
 from kda.data.twins import remembered_twins
-from kda.data.words import split_named
+from kda.data.words import shortlist, split_named
 from kda.errors import DataError
 
 logger = logging.getLogger(__name__)
@@ -19,21 +22,43 @@ logger = logging.getLogger(__name__)
 _WARNINGS_SHOWN = 5
 
 
-def load_set(spec: Spec | LabelledSet) -> LabelledSet:
+def load_set(
+    spec: Spec | LabelledSet,
+    *,
+    task: Task | None = None,
+    classes: Sequence[str] | None = None,
+    ungraded: bool = False,
+) -> LabelledSet:
     """Load a set by its name in the data folder, or from a folder or a table.
 
     `mexp1:random` asks for mexp1's random split instead of its clean one. A set with no split
     gets a seeded 70/15/15 one, for which its images are searched once for twins. Files that are
     left out are reported as warnings of the `kda.data` logger.
 
+    Args:
+        spec: A name, a folder or a table.
+        task: None reads KL grades as "knee", and labels of which none is a KL grade as "classes".
+        classes: The list that labels are matched to, whatever their letter case. None takes the
+            set's own, in natural order.
+        ungraded: Also accept a folder with no grades, and a table with blank ones. Such images
+            are in `pool` only.
+
     Raises:
         DataError: The set is missing, incomplete, malformed or ambiguous.
     """
     if isinstance(spec, LabelledSet):
-        return spec
+        return _relabel(spec, task or spec.task, classes or spec.classes)
     where = address(spec)
-    listing = where.read()
+    listing = where.read(task, classes, ungraded)
     listing.require_sound()
+    if not listing.entries and not ungraded:
+        raise DataError(f"{where.name} has no grades; it can only be the target of `kda adapt`.")
+    names = listing.labels.classes
+    numbered = all(any(map(str.isdecimal, name)) for name in names)
+    if listing.labels.task == "ordinal" and not classes and not numbered:
+        logger.warning(
+            "The classes are taken in the order %s; number them for another.", shortlist(names)
+        )
     for warning in listing.warnings[:_WARNINGS_SHOWN]:
         logger.warning("%s", warning.message)
     if (others := len(listing.warnings) - _WARNINGS_SHOWN) > 0:
@@ -45,7 +70,8 @@ def load_set(spec: Spec | LabelledSet) -> LabelledSet:
     if public is MEXP1:
         links += splits.sharing(mexp1_rows()[entry.path.stem]["twin_group"] for entry in entries)
     with reporting(where.path):
-        groups, parts = _divide(where.name, entries, links)
+        groups, parts = _divide(where.name, entries, links) if entries else ([], {})
+        unlabelled = pool(entries, listing.ungraded)
     labels = {member: f"g{number}" for number, group in enumerate(groups) for member in group}
     samples = tuple(
         Sample(
@@ -57,10 +83,31 @@ def load_set(spec: Spec | LabelledSet) -> LabelledSet:
     return LabelledSet(
         name=f"{where.name}:random" if where.variant == "random" else where.name,
         samples=samples,
-        own_split=entries[0].split is not None,
+        own_split=any(entry.split for entry in entries),
         known=public.name if public else None,
         credit=public.credit if public else None,
+        task=listing.labels.task,
+        classes=names,
+        pool=unlabelled,
     )
+
+
+def _relabel(labelled: LabelledSet, task: Task, classes: Sequence[str]) -> LabelledSet:
+    labels = Labels.of(task, classes, optional=False)
+    if (labels.task, labels.classes) == (labelled.task, labelled.classes):
+        return labelled
+
+    def place(grade: int) -> int:
+        try:
+            return labels.parse(labelled.classes[grade])
+        except ValueError as cause:
+            raise DataError(f"In the set {labelled.name}, {cause}.") from None
+
+    samples = tuple(
+        replace(one, grade=place(one.grade), readers={k: place(v) for k, v in one.readers.items()})
+        for one in labelled.samples
+    )
+    return replace(labelled, samples=samples, task=labels.task, classes=labels.classes)
 
 
 def settle(where: Address, entries: Sequence[Entry]) -> tuple[list[Entry], PublicSet | None]:

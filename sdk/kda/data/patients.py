@@ -16,12 +16,13 @@ from kda.data.words import is_blank, parse_side
 logger = logging.getLogger(__name__)
 
 _KNEEKL_NAME = re.compile(r"(\d+)([LR])")
+_IDENTITY = ("PatientID", "StudyInstanceUID")
 
 
 def identify(entries: Sequence[Entry]) -> list[Entry]:
     """Fill in what is blank from KneeKL-style names such as `9000099L`, or from PatientID."""
     named = [_from_name(entry) for entry in entries]
-    ids = [None if entry.patient else _dicom_patient(entry.path) for entry in named]
+    ids = [None if entry.patient else dicom_identity(entry.path)[0] for entry in named]
     # Anonymisers often write one constant, which would leave nothing to split.
     placeholders = {one for one, count in Counter(ids).items() if one and swamps(count, len(ids))}
     if placeholders:
@@ -47,18 +48,19 @@ def _from_name(entry: Entry) -> Entry:
     return replace(entry, patient=entry.patient or name[1], side=entry.side or parse_side(name[2]))
 
 
-def _dicom_patient(path: Path) -> str | None:
+def dicom_identity(path: Path) -> tuple[str | None, str | None]:
+    """A file's PatientID and StudyInstanceUID, where it has them."""
     if path.suffix.lower() in PICTURE_SUFFIXES:
-        return None
+        return None, None
     import pydicom
 
     try:
         # pydicom's warnings quote header values.
         with warnings.catch_warnings(action="ignore"):
             header = pydicom.dcmread(
-                path, stop_before_pixels=True, specific_tags=["PatientID"], force=True
+                path, stop_before_pixels=True, specific_tags=list(_IDENTITY), force=True
             )
-            patient = str(header.get("PatientID") or "").strip()
+            patient, study = (str(header.get(tag) or "").strip() for tag in _IDENTITY)
     except Exception:  # A damaged file is reported when its pixels are read.
-        return None
-    return None if is_blank(patient) else patient
+        return None, None
+    return None if is_blank(patient) else patient, study or None

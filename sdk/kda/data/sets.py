@@ -22,7 +22,7 @@ class Sample:
 
     Attributes:
         path: The image, as an absolute path. A film of both knees may appear once per side.
-        grade: The Kellgren-Lawrence grade, 0 to 4.
+        grade: Its place in the set's `classes`: for a knee, the Kellgren-Lawrence grade.
         split: The part of the set that it belongs to.
         patient: The patient's identifier, where known. Keep it out of logs and reports.
         side: The patient's side, where known.
@@ -82,6 +82,8 @@ class LabelledSet:
         """
         if split not in _SELECTIONS:
             raise DataError(f"There is no split '{split}'; choose from {', '.join(_SELECTIONS)}.")
+        if not self.samples:
+            raise DataError(f"The set {self.name} has no grades; grade some of its images first.")
         chosen = tuple(sample for sample in self.samples if sample.split in _SELECTIONS[split])
         if not chosen:
             remedy = "give it one" if self.own_split else "add images of more patients"

@@ -1,14 +1,18 @@
 """From what a user types for a set to its listing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from kda.card import Task
 from kda.data.discovery import candidates, choose
+from kda.data.folders import read_ungraded
 from kda.data.known import MEXP1_SPLITS, PUBLIC_SETS, PublicSet
+from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
+from kda.data.notes import read_note
 from kda.errors import DataError
 from kda.files import data_folder
 
@@ -24,10 +28,19 @@ class Address:
     public: PublicSet | None = None
     variant: str | None = None
 
-    def read(self) -> Listing:
-        """List the set. Only faults that leave nothing to list are raised."""
+    def read(
+        self, task: Task | None = None, classes: Sequence[str] | None = None, ungraded: bool = False
+    ) -> Listing:
+        """List the set, as `load_set` would. Only faults that leave nothing to list are raised."""
         with reporting(self.path):
-            listing = choose(self.path, candidates(self.path), self.public)
+            note = read_note(self.path)
+            task = task or note.task
+            labels = Labels.of(task, classes, ungraded or note.ungraded)
+            if note.graded:
+                found = candidates(self.path, labels, guess=not (task or classes))
+            else:
+                found = [Listing(self.path, labels, ungraded=read_ungraded(self.path))]
+            listing = choose(self.path, found, labels, self.public)
         if self.public and (fault := self.public.fault(listing.entries)):
             message = f"{self.path} {fault}; move it away, then {self.public.remedy}."
             listing.errors.insert(0, Problem("layout", message))

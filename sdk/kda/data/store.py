@@ -1,17 +1,21 @@
 """The sets kept by name in the data folder."""
 
 import logging
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kda.card import GRADES, Task
 from kda.data.archives import Unpacker, is_zip
 from kda.data.discovery import candidates, choose
 from kda.data.folders import subfolders
 from kda.data.known import PUBLIC_SETS, PublicSet, recognise
-from kda.data.listing import Entry, Listing, count_grades, relative_names
+from kda.data.labels import Labels
+from kda.data.listing import Entry, Listing, relative_names
+from kda.data.notes import NOTE_NAME, Note
 from kda.data.specs import Address, Spec, absolute, is_name, reporting
 from kda.data.tables import write_table
 from kda.errors import DataError, UsageError
@@ -27,9 +31,12 @@ class StoredSet:
     Attributes:
         name: What to type for it.
         path: Its folder.
-        grades: How many knees have each grade, from 0 to 4.
+        grades: How many images are in each of `classes`.
         known: The public set that it is, if any.
         problem: Why it cannot be loaded; None if it can.
+        task: What kind of labels it has.
+        classes: Their names.
+        ungraded: How many images have none.
     """
 
     name: str
@@ -37,6 +44,9 @@ class StoredSet:
     grades: tuple[int, ...]
     known: str | None = None
     problem: str | None = None
+    task: Task = "knee"
+    classes: tuple[str, ...] = GRADES
+    ungraded: int = 0
 
 
 def list_sets() -> tuple[StoredSet, ...]:
@@ -47,11 +57,14 @@ def list_sets() -> tuple[StoredSet, ...]:
     return tuple(map(_describe, folders))
 
 
-def add_set(name: str, path: Spec) -> StoredSet:
+def add_set(
+    name: str, path: Spec, *, task: Task | None = None, ungraded: bool = False
+) -> StoredSet:
     """Copy the set in a folder, table or zip into the data folder, under `name`.
 
     The set may lie at any depth, and in zips within zips. The source is never changed, and the
-    name appears only once the copy is whole.
+    name appears only once the copy is whole. `task` and `ungraded` are as for `load_set`, and are
+    remembered.
 
     Raises:
         UsageError: `name` cannot name a folder.
@@ -70,7 +83,7 @@ def add_set(name: str, path: Spec) -> StoredSet:
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".adding-", dir=home) as scratch:
             staged = Path(scratch, "set")
-            _copy(_find(source, Path(scratch, "unpacked"), public), staged)
+            _copy(_find(source, Path(scratch, "unpacked"), public, task, ungraded), staged)
             # Renaming a folder fails if another `add` has filled the name meanwhile.
             staged.rename(target)
     return _describe(target)
@@ -81,15 +94,20 @@ def _describe(folder: Path) -> StoredSet:
         listing = Address(folder, folder.name, PUBLIC_SETS.get(folder.name)).read()
         listing.require_sound()
     except DataError as error:
-        return StoredSet(folder.name, folder, count_grades([]), problem=str(error))
+        return StoredSet(folder.name, folder, (0,) * len(GRADES), problem=str(error))
     public = recognise(listing.entries)
-    grades = count_grades(listing.entries)
-    return StoredSet(folder.name, folder, grades, public.name if public else None)
+    return StoredSet(
+        folder.name, folder, listing.counts(), public.name if public else None, None,
+        listing.labels.task, listing.labels.classes, len(listing.ungraded),
+    )  # fmt: skip
 
 
-def _find(source: Path, unpacked: Path, public: PublicSet | None) -> Listing:
+def _find(
+    source: Path, unpacked: Path, public: PublicSet | None, task: Task | None, ungraded: bool
+) -> Listing:
     """The sound set in `source`. The zips in a folder are opened only if it has no loose one."""
-    found = [] if is_zip(source) else candidates(source)
+    labels = Labels.of(task, None, ungraded)
+    found = [] if is_zip(source) else candidates(source, labels, guess=not task)
     settled = any(not (public and public.fault(listing.entries)) for listing in found)
     zips = [] if settled else list(filter(is_zip, [source, *sorted(source.rglob("*"))]))
     try:
@@ -98,8 +116,8 @@ def _find(source: Path, unpacked: Path, public: PublicSet | None) -> Listing:
             for archive in zips:
                 inside = archive.relative_to(source)
                 unpacker.unpack(archive, unpacked / inside.parent / inside.stem)
-            found += candidates(unpacked)
-        listing = choose(unpacked if zips else source, found, public)
+            found += candidates(unpacked, labels, guess=not task)
+        listing = choose(unpacked if zips else source, found, labels, public)
         if public and (fault := public.fault(listing.entries)):
             raise DataError(f"{source} {fault}; {public.remedy}, or choose another name.")
         listing.require_sound()
@@ -111,9 +129,11 @@ def _find(source: Path, unpacked: Path, public: PublicSet | None) -> Listing:
 
 
 def _copy(listing: Listing, folder: Path) -> None:
-    entries = listing.entries
+    entries = [*listing.entries, *listing.ungraded]
     if listing.source.is_dir():
-        names = {one.path: one.path.relative_to(listing.source).as_posix() for one in entries}
+        # An `unlabelled` folder may lie higher up than the class folders.
+        top = Path(os.path.commonpath([listing.source, *(one.path for one in entries)]))
+        names = {one.path: one.path.relative_to(top).as_posix() for one in entries}
     else:
         names = _names_for_table(entries)
     for path, name in names.items():
@@ -121,7 +141,11 @@ def _copy(listing: Listing, folder: Path) -> None:
         with path.open("rb") as source, (folder / name).open("xb") as sink:
             shutil.copyfileobj(source, sink)
     if not listing.source.is_dir():
-        write_table(folder / "labels.csv", entries, names.__getitem__)
+        write_table(folder / "labels.csv", listing, names.__getitem__)
+    graded = bool(listing.entries) or not listing.source.is_dir()
+    note = Note(task=listing.labels.task, graded=graded, ungraded=bool(listing.ungraded))
+    if note != Note(task="knee"):
+        (folder / NOTE_NAME).write_text(note.model_dump_json(), encoding="utf-8")
 
 
 def _names_for_table(entries: Sequence[Entry]) -> dict[Path, str]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from kda.data import headers
 from kda.data.cells import Row, read_rows
 from kda.data.finding import FileFinder
-from kda.data.listing import Entry, Listing, Problem, ProblemKind
+from kda.data.labels import Labels
+from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
 from kda.data.sets import Split
-from kda.data.words import grades_named, is_blank, parse_grade, parse_side, split_named
+from kda.data.words import is_blank, parse_side, split_named
 from kda.errors import DataError
 
 
-def read_table(table: Path) -> Listing:
+def read_table(table: Path, labels: Labels) -> Listing:
     """List a table's rows. A faulty row becomes one of the listing's errors.
 
     Raises:
@@ -23,13 +24,13 @@ def read_table(table: Path) -> Listing:
     (header_number, header), *rows = read_rows(table)
     rows = [(number, cells) for number, cells in rows if cells != header]
     try:
-        reader = _RowReader(table, header, rows)
+        reader = _RowReader(table, labels, header, rows)
     except ValueError as cause:
         raise DataError(f"{table}, row {header_number}: {cause}.") from None
     for row in rows:
         reader.read(row)
     listing = reader.listing
-    if not listing.entries and not listing.errors:
+    if not (listing.entries or listing.ungraded or listing.errors):
         raise DataError(f"{table} has no rows below its header; add one for each knee.")
     nameless = tuple(entry.path for entry in listing.entries if not entry.patient)
     if 0 < len(nameless) < len(listing.entries):
@@ -38,8 +39,10 @@ def read_table(table: Path) -> Listing:
     return listing
 
 
-def write_table(table: Path, entries: Sequence[Entry], name: Callable[[Path], str]) -> None:
-    """Write entries so that `read_table` gives them back, with each file called `name(path)`."""
+def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> None:
+    """Write a listing so that `read_table` gives it back, with each file called `name(path)`."""
+    entries, labels = [*listing.entries, *listing.ungraded], listing.labels
+    words = {place: labels.word(place) for place in range(len(labels.classes))}
     # These headers outrank any other column that is kept beside them.
     fixed = ["path", "KL", "patient id", "side", "split"]
     others = dict.fromkeys(key for entry in entries for key in (*entry.columns, *entry.readers))
@@ -47,23 +50,26 @@ def write_table(table: Path, entries: Sequence[Entry], name: Callable[[Path], st
         writer = csv.writer(file)
         writer.writerow([*fixed, *others])
         for entry in entries:
-            cells = {**entry.columns, **entry.readers}
-            own = [name(entry.path), entry.grade, entry.patient, entry.side, entry.split]
+            cells = {**entry.columns, **{key: words[at] for key, at in entry.readers.items()}}
+            own = [name(entry.path), words.get(entry.grade), entry.patient, entry.side, entry.split]
             writer.writerow([*own, *(cells.get(key) for key in others)])
 
 
 class _RowReader:
-    def __init__(self, table: Path, header: Sequence[str], rows: Sequence[Row]) -> None:
-        self.listing = Listing(table)
+    def __init__(
+        self, table: Path, labels: Labels, header: Sequence[str], rows: Sequence[Row]
+    ) -> None:
         self._finder = FileFinder(table.parent)
         self._width = len(header)
         self._roles = headers.roles(header)
+        self._labels = labels.taken_from(_cell(cells, self._roles["grade"]) for _, cells in rows)
+        self.listing = Listing(table, self._labels)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}
         for column, name in enumerate(header):
             if name and column not in self._roles.values():
                 cells = (_cell(cells, column) for _, cells in rows)
-                graded = headers.is_reader(name) and any(map(grades_named, cells))
+                graded = headers.is_reader(name) and any(map(self._labels.is_named, cells))
                 kept = self._readers if graded else self._columns
                 kept[f"{name} ({column + 1})" if name in kept else name] = column
         self._has_split = any(_cell(cells, self._roles.get("split")) for _, cells in rows)
@@ -81,9 +87,7 @@ class _RowReader:
                 raise ValueError("it has a grade but no file; name the file, or remove the row")
             files = (self._finder.find(said["file"]),)
         with self._noting("missing-grade", number, files):
-            if not said["grade"]:
-                raise ValueError("it has no grade; give one from 0 to 4, or remove the row")
-            grade, readers = parse_grade(said["grade"]), self._further_grades(cells)
+            grade, readers = self._grade(said["grade"]), self._further_grades(cells)
         with self._noting("layout", number, files):
             if any(cells[self._width :]):
                 raise ValueError("it has more cells than the header; quote any with a separator")
@@ -95,8 +99,15 @@ class _RowReader:
         with self._noting("conflict", number, files):
             self._keep(number, Entry(files[0], grade, split, patient, side, columns, readers))
 
+    def _grade(self, cell: str) -> int:
+        if self._labels.optional and self._labels.is_missing(cell):
+            return NO_GRADE
+        if not cell:
+            raise ValueError("it has no grade; give one, or remove the row")
+        return self._labels.parse(cell)
+
     def _split(self, said: Mapping[str, str]) -> Split | None:
-        if not self._has_split:
+        if not self._has_split or (not said["split"] and self._labels.is_missing(said["grade"])):
             return None
         if split := split_named(said["split"]):
             return split
@@ -104,7 +115,8 @@ class _RowReader:
 
     def _further_grades(self, cells: Sequence[str]) -> dict[str, int]:
         said = {name: _cell(cells, column) for name, column in self._readers.items()}
-        return {name: parse_grade(text) for name, text in said.items() if not is_blank(text)}
+        labels = self._labels
+        return {name: labels.parse(one) for name, one in said.items() if not labels.is_missing(one)}
 
     def _keep(self, number: int, entry: Entry) -> None:
         earlier = self._seen.setdefault(entry.path, [])
@@ -120,7 +132,7 @@ class _RowReader:
             self.listing.warnings.append(Problem("twins", message, (entry.path,)))
             return
         earlier.append((number, entry))
-        self.listing.entries.append(entry)
+        (self.listing.ungraded if entry.grade == NO_GRADE else self.listing.entries).append(entry)
 
     @contextmanager
     def _noting(

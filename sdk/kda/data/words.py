@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 from kda.data.sets import Side, Split
 
@@ -21,11 +22,23 @@ _SIDES: dict[str, Side | None] = {
     "b": None, "both": None, "bilateral": None,
 }  # fmt: skip
 _BLANKS = {"", "na", "nan", "none", "null", "unknown"}
+_UNGRADED = {"unlabelled", "unlabeled", "ungraded"}
+_NAMES_SHOWN = 10
+
+
+def fold(text: str) -> str:
+    """`text` whatever its letter case, its Unicode form and the spaces around it."""
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def shortlist(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
 
 
 def squeeze(text: str) -> str:
     """Only the letters and digits of `text`, in lower case."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+    return re.sub(r"[\W_]+", "", fold(text))
 
 
 def is_blank(text: str) -> bool:
@@ -35,7 +48,7 @@ def is_blank(text: str) -> bool:
 
 def grades_named(text: str) -> set[int]:
     """Every grade that `text` names: one for `KL2`, two for `1Severe`, none for `5` or `misc`."""
-    text = unicodedata.normalize("NFKC", text).casefold().strip()
+    text = fold(text)
     # A sign or a comparison changes the meaning: -1 is a common code for "not graded".
     if re.search(r"^[-\u2212\u2013.,]|[<>\u2264\u2265+?%]", text):
         return set()
@@ -56,13 +69,21 @@ def parse_grade(text: str) -> int:
     if len(grades) > 1:
         raise ValueError(f"'{text}' names both grade {grades[0]} and grade {grades[1]}; keep one")
     if not grades:
-        raise ValueError(f"'{text}' is not a KL grade; use 0 to 4, or a form such as KL2 or Mild")
+        raise ValueError(
+            f"'{text}' is not a KL grade; use 0 to 4 or a form such as KL2 or Mild, "
+            "or --task for other classes"
+        )
     return grades[0]
 
 
 def split_named(text: str) -> Split | None:
     """The split that `text` names, if any."""
     return _SPLITS.get(squeeze(text).removesuffix("set").removesuffix("data"))
+
+
+def means_ungraded(text: str) -> bool:
+    """Whether a folder's name says that its images have no grades."""
+    return squeeze(text) in _UNGRADED
 
 
 def parse_side(text: str) -> Side | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pydicom
 
 
 def texture(seed: int, size: tuple[int, int] = (120, 90)) -> np.ndarray:
@@ -68,3 +69,15 @@ def graded(labelled) -> dict[str, int]:
 def parts(labelled) -> dict[str, str]:
     """A set's splits by file name."""
     return {sample.path.name: sample.split for sample in labelled.samples}
+
+
+def dicom(path: Path, *, patient: str, study: str | None = None) -> Path:
+    """Write a DICOM header with no pixels. Files with the same `study` share its UID."""
+    header = pydicom.Dataset()
+    header.SOPClassUID = pydicom.uid.ComputedRadiographyImageStorage
+    header.SOPInstanceUID = pydicom.uid.generate_uid()
+    header.StudyInstanceUID = pydicom.uid.generate_uid(entropy_srcs=[study or str(path)])
+    header.PatientID = patient
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header.save_as(path, implicit_vr=True, little_endian=True, enforce_file_format=True)
+    return path

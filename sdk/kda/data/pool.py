@@ -1,0 +1,34 @@
+"""The images of a set that training may see without labels."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from kda.data.listing import Entry
+from kda.data.patients import identify, same_patient
+
+
+def pool(graded: Sequence[Entry], ungraded: Sequence[Entry]) -> tuple[Path, ...]:
+    """Every image whose patient the set itself does not put in validation or test.
+
+    The order is by file name and content, since a folder's name may be a label.
+    """
+    entries = [*graded, *ungraded]
+    held = {at for at, entry in enumerate(entries) if entry.split in ("val", "test")}
+    if held:
+        entries = [*graded, *identify(ungraded)]
+        held = held.union(*(link for link in same_patient(entries) if held.intersection(link)))
+    paths = {entry.path for entry in entries} - {entries[at].path for at in held}
+    names = Counter(path.name for path in paths)
+
+    def place(path: Path) -> tuple[str, bytes, Path]:
+        return path.name, _digest(path) if names[path.name] > 1 else b"", path
+
+    return tuple(sorted(paths, key=place))
+
+
+def _digest(path: Path) -> bytes:
+    # Enough to tell images apart, without reading the whole of an archive's films.
+    with path.open("rb") as file:
+        return hashlib.sha256(file.read(2**16)).digest()
