@@ -1,13 +1,13 @@
 """The card inside a model file: how to feed the network, read its answer, and where it is from."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 METADATA_KEY = "kda.card"
-FORMAT = 1
+FORMAT = 2
 GRADES = ("KL0", "KL1", "KL2", "KL3", "KL4")
 
 Task = Literal["knee", "ordinal", "classes"]
@@ -70,6 +70,24 @@ class Decision(_Part):
         return np.searchsorted(self.cuts, probabilities @ np.arange(probabilities.shape[1]))
 
 
+class Confidence(_Part):
+    """How far the network's probabilities can be trusted. `kda.confidence` fits and applies it.
+
+    Attributes:
+        temperature: Divides the logarithms of the network's probabilities.
+        offsets: Are then added to them, one for each class.
+        threshold: The least calibrated probability that makes a class a candidate.
+        coverage: The share of images whose label is meant to be among their candidates.
+        images: How many held-out images it was fitted on.
+    """
+
+    temperature: Annotated[FiniteFloat, Field(gt=0)]
+    offsets: tuple[FiniteFloat, ...]
+    threshold: Annotated[float, Field(ge=0, le=1)]
+    coverage: float
+    images: int
+
+
 class TrainingSet(_Part):
     """A set that a model learned from, with its authors and terms if it is a public one."""
 
@@ -97,7 +115,7 @@ class Validation(_Part):
 
     Attributes:
         name: The set.
-        figures: As from `kda.metrics.score`.
+        figures: As from `kda.metrics.score`. Empty if there were no labels to measure them on.
         grade_mix: The share of knees that it gave each grade.
         feature_mean: The mean of each feature.
         feature_deviation: The standard deviation of each feature.
@@ -105,7 +123,7 @@ class Validation(_Part):
 
     name: str
     images: int
-    figures: dict[str, float | None]
+    figures: dict[str, float | None] = {}
     grade_mix: tuple[float, ...]
     feature_mean: tuple[float, ...]
     feature_deviation: tuple[float, ...]
@@ -127,6 +145,7 @@ class Card(_Part):
     classes: tuple[str, ...] = GRADES
     preprocessing: Preprocessing
     decision: Decision
+    confidence: Confidence | None = None
     backbone: str
     method: str
     recipe: str
@@ -136,3 +155,19 @@ class Card(_Part):
     validation: Validation
     self_test: SelfTest
     notice: str = "For research only. Not an approved medical device."
+
+    @property
+    def ordinal(self) -> bool:
+        """Whether the classes have an order."""
+        return self.task != "classes"
+
+    @model_validator(mode="after")
+    def _one_of_each_for_a_class(self) -> Self:
+        sizes = {len(self.classes), len(self.self_test.probabilities)}
+        if self.confidence:
+            sizes.add(len(self.confidence.offsets))
+        if self.decision.cuts is not None:
+            sizes.add(len(self.decision.cuts) + 1)
+        if len(sizes) > 1:
+            raise ValueError("the parts of the card differ in their number of classes")
+        return self

@@ -52,6 +52,9 @@ class Evaluation:
     mae: float | None
     macro_f1: float | None
     balanced_accuracy: float | None
+    weighted_precision: float | None
+    weighted_recall: float | None
+    weighted_f1: float | None
     within_one: float | None
     bias: float | None
     sensitivity: float | None

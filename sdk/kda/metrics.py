@@ -21,7 +21,8 @@ _AT_ONCE = 20
 
 def confusion_matrix(truth: ArrayLike, predicted: ArrayLike, classes: int) -> Counts:
     """Count the pairs over all `classes` grades, whether or not each occurs."""
-    return np.asarray(cells(truth, predicted, classes).sum(axis=0))
+    places = np.asarray(truth, np.int64) * classes + np.asarray(predicted, np.int64)
+    return np.bincount(places, minlength=classes**2).reshape(classes, classes)
 
 
 def cells(truth: ArrayLike, predicted: ArrayLike, classes: int) -> Counts:
@@ -49,8 +50,22 @@ def mae(confusion: Counts) -> Values:
 
 def macro_f1(confusion: Counts) -> Values:
     """The mean F1 over all grades, where one that never occurs counts as 0."""
-    each = _ratio(2 * _hits(confusion), confusion.sum(-1) + confusion.sum(-2))
-    return np.where(_total(confusion) > 0, np.nan_to_num(each).mean(-1), np.nan)
+    return np.where(_total(confusion) > 0, np.nan_to_num(_f1(confusion)).mean(-1), np.nan)
+
+
+def weighted_precision(confusion: Counts) -> Values:
+    """The mean precision, weighted by each class's labels. A class never predicted counts as 0."""
+    return _weighted(_ratio(_hits(confusion), confusion.sum(-2)), confusion)
+
+
+def weighted_recall(confusion: Counts) -> Values:
+    """The mean recall, weighted by each class's labels. It equals the accuracy."""
+    return _weighted(recall(confusion), confusion)
+
+
+def weighted_f1(confusion: Counts) -> Values:
+    """The mean F1, weighted by each class's labels."""
+    return _weighted(_f1(confusion), confusion)
 
 
 def recall(confusion: Counts) -> Values:
@@ -87,16 +102,40 @@ def specificity(confusion: Counts) -> Values:
 
 
 METRICS: dict[str, Callable[[Counts], Values]] = {
-    metric.__name__: metric for metric in (qwk, accuracy, mae, macro_f1, balanced_accuracy)
+    metric.__name__: metric
+    for metric in (
+        qwk,
+        accuracy,
+        mae,
+        macro_f1,
+        balanced_accuracy,
+        weighted_precision,
+        weighted_recall,
+        weighted_f1,
+    )
 }
 CLINICAL_METRICS: dict[str, Callable[[Counts], Values]] = {
     metric.__name__: metric for metric in (within_one, bias, sensitivity, specificity)
 }
 
 
-def score(confusion: Counts) -> dict[str, float | None]:
-    """Each of `METRICS` for one confusion matrix, QWK first."""
-    return {name: defined(metric(confusion)) for name, metric in METRICS.items()}
+_NEED_ORDER = {"qwk", "mae", "within_one", "bias"}
+
+
+def leading(ordinal: bool) -> str:
+    """The name of the metric by which models are judged."""
+    return "qwk" if ordinal else "accuracy"
+
+
+def score(confusion: Counts, *, ordinal: bool = True) -> dict[str, float | None]:
+    """Each of `METRICS` for one confusion matrix, the `leading` one first.
+
+    For classes with no order, QWK and MAE are None.
+    """
+    return {
+        name: defined(METRICS[name](confusion)) if ordinal or name not in _NEED_ORDER else None
+        for name in (leading(ordinal), *METRICS)
+    }
 
 
 def defined(value: Values | float) -> float | None:
@@ -182,6 +221,14 @@ def _area(false: Values, true: Values) -> float:
 def _distances(confusion: Counts) -> Counts:
     grades = np.arange(confusion.shape[-1])
     return np.asarray(np.abs(grades[:, None] - grades))
+
+
+def _f1(confusion: Counts) -> Values:
+    return _ratio(2 * _hits(confusion), confusion.sum(-1) + confusion.sum(-2))
+
+
+def _weighted(each: Values, confusion: Counts) -> Values:
+    return _ratio(np.nansum(each * confusion.sum(-1), -1), _total(confusion))
 
 
 def _hits(confusion: Counts) -> Counts:

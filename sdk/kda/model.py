@@ -71,11 +71,14 @@ class Model:
 
 
 def probe(preprocessing: Preprocessing) -> NDArray[np.uint8]:
-    """A (1, H, W) test pattern, in integer arithmetic so that every machine makes the same."""
+    """A batch of one test crop, in integer arithmetic so that every machine makes the same."""
     rows, columns = np.indices((preprocessing.height, preprocessing.width))
     gap = np.abs(rows - preprocessing.height // 2 - np.abs(columns - preprocessing.width // 2) // 8)
     grain = (rows * rows + 3 * columns * columns) % 31
-    return np.asarray([np.minimum(gap * 24, 190) + grain], np.uint8)
+    grey = np.minimum(gap * 24, 190) + grain
+    # The channels differ, so that a device that mixes them up fails.
+    colour = np.stack([grey, grey * 2 // 3, 220 - grey // 2], axis=-1)
+    return np.asarray([colour if preprocessing.colour else grey], np.uint8)
 
 
 def _card(path: Path, metadata: dict[str, str]) -> Card:

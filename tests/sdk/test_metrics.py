@@ -35,6 +35,9 @@ def test_grade_metrics_match_scikit_learn(pair):
         "mae": reference.mean_absolute_error(*pair),
         "macro_f1": reference.f1_score(*pair, labels=GRADES, average="macro", zero_division=0),
         "balanced_accuracy": reference.balanced_accuracy_score(*pair),
+        "weighted_precision": reference.precision_score(*pair, average="weighted", zero_division=0),
+        "weighted_recall": reference.recall_score(*pair, average="weighted", zero_division=0),
+        "weighted_f1": reference.f1_score(*pair, average="weighted", zero_division=0),
         "within_one": np.mean(abs(predicted - truth) <= 1),
         "bias": np.mean(predicted - truth),
         "sensitivity": reference.recall_score(**binary, pos_label=True),
@@ -45,6 +48,14 @@ def test_grade_metrics_match_scikit_learn(pair):
     assert found == pytest.approx(expected, nan_ok=True)
     recall = reference.recall_score(*pair, labels=GRADES, average=None, zero_division=np.nan)
     np.testing.assert_allclose(metrics.recall(confusion), recall)
+
+
+def test_classes_with_no_order_lead_with_accuracy_and_have_no_distances():
+    confusion = metrics.confusion_matrix([0, 1, 2, 2], [0, 2, 2, 2], 3)
+    figures = metrics.score(confusion, ordinal=False)
+    assert next(iter(figures.items())) == ("accuracy", 0.75)
+    assert figures == metrics.score(confusion) | {"qwk": None, "mae": None}
+    assert next(iter(metrics.score(confusion))) == "qwk"
 
 
 @given(tied_scores)

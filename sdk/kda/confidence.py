@@ -1,0 +1,135 @@
+"""Calibrated probabilities, and the grades that a knee may truly have.
+
+Probabilities are scaled by a temperature (Guo et al., 2017). Candidates are a split-conformal set
+of the most probable classes (Sadinle et al., 2019), widened to hold the grade and to have no gap.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kda.card import Confidence, Decision, Task
+from kda.metrics import DEFINITE, Counts, Values
+
+COVERAGE = 0.9
+LEAST_IMAGES = 20
+"""On fewer, the conformal threshold would be set by the one worst image."""
+
+_FOLDS = 10
+_LEAST_PROBABILITY = 1e-30
+# Priors, as precisions, that keep a fit on a few images near to no change.
+_SHARPNESS_PRIOR = 2.0
+_OFFSET_PRIOR = 8.0
+_LEAST_SHARPNESS = 0.01
+
+
+def fit_confidence(
+    probabilities: ArrayLike, grades: ArrayLike, decision: Decision, task: Task
+) -> Confidence | None:
+    """Fit on images that the network did not learn from; None with under `LEAST_IMAGES`.
+
+    Args:
+        probabilities: (N, classes), as the graph outputs them.
+        grades: (N,) their labels.
+        decision: The model's. It goes on reading the graph's probabilities, so no grade changes.
+        task: What kind of classes they are.
+    """
+    raw, truth = np.asarray(probabilities, np.float64), np.asarray(grades, np.int64)
+    count = len(truth)
+    if count < LEAST_IMAGES:
+        return None
+    # Where the grade is the most probable class, offsets could make another look likelier.
+    with_offsets = decision.cuts is not None
+    # A threshold must come from images that the scaling has not seen either.
+    unseen = np.empty_like(raw)
+    for fold in range(_FOLDS):
+        held = np.arange(count) % _FOLDS == fold
+        unseen[held] = _scaled(raw[held], *_fit_scaling(raw[~held], truth[~held], with_offsets))
+    of_labels = _support(unseen, decision.grades(raw), task)[np.arange(count), truth]
+    misses = count + 1 - math.ceil(round((count + 1) * COVERAGE, 6))
+    temperature, offsets = _fit_scaling(raw, truth, with_offsets)
+    return Confidence(
+        temperature=temperature,
+        offsets=tuple(offsets.tolist()),
+        threshold=float(np.sort(of_labels)[misses - 1]),
+        coverage=COVERAGE,
+        images=count,
+    )
+
+
+def calibrated(probabilities: ArrayLike, confidence: Confidence) -> Values:
+    """The graph's (N, classes) probabilities, made fit to be taken at face value."""
+    return _scaled(probabilities, confidence.temperature, np.array(confidence.offsets))
+
+
+def candidates(
+    probabilities: Values, grades: Counts, confidence: Confidence, task: Task
+) -> NDArray[np.bool_]:
+    """(N, classes): which classes each image may have, from its `calibrated` probabilities."""
+    return _support(probabilities, grades, task) >= confidence.threshold
+
+
+def needs_review(possible: NDArray[np.bool_], task: Task) -> NDArray[np.bool_]:
+    """(N,): whether each image's `candidates` leave a doubt that matters.
+
+    Doubt between two neighbouring grades of a longer scale does not, unless they are KL 1 and 2.
+    """
+    tolerated = 2 if task != "classes" and possible.shape[1] > 2 else 1
+    wide = possible.sum(axis=1) > tolerated
+    if task == "knee":
+        wide |= possible[:, DEFINITE - 1] & possible[:, DEFINITE]
+    return np.asarray(wide)
+
+
+def logarithms(probabilities: ArrayLike) -> Values:
+    """Logits for probabilities, finite even where one has been rounded to zero."""
+    return np.log(np.maximum(np.asarray(probabilities, np.float64), _LEAST_PROBABILITY))
+
+
+def softmax(logits: Values) -> Values:
+    """Probabilities for logits, along the last axis."""
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
+
+
+def _scaled(probabilities: ArrayLike, temperature: float, offsets: Values) -> Values:
+    return softmax(logarithms(probabilities) / temperature + offsets)
+
+
+def _support(probabilities: Values, grades: Counts, task: Task) -> Values:
+    """For each class, the highest threshold at which it is a candidate."""
+    steps = np.arange(probabilities.shape[1]) - grades[:, None]
+    if task != "classes":
+        at_or_below = np.maximum.accumulate(probabilities, axis=1)
+        at_or_above = np.maximum.accumulate(probabilities[:, ::-1], axis=1)[:, ::-1]
+        probabilities = np.where(steps < 0, at_or_below, at_or_above)
+    return np.where(steps == 0, 1, probabilities)
+
+
+def _fit_scaling(raw: Values, truth: Counts, with_offsets: bool) -> tuple[float, Values]:
+    """The most probable temperature and offsets, by Newton's method on a convex loss."""
+    count, classes = raw.shape
+    shifts = np.eye(classes)[:, : classes if with_offsets else 0]
+    design = np.concatenate([logarithms(raw)[..., None], np.tile(shifts, (count, 1, 1))], axis=2)
+    neutral = np.array([1.0] + [0.0] * shifts.shape[1])
+    prior = np.where(neutral, _SHARPNESS_PRIOR, _OFFSET_PRIOR)
+    of_labels = design[np.arange(count), truth]
+
+    def loss(values: Values) -> float:
+        surprise = np.logaddexp.reduce(design @ values, axis=1) - of_labels @ values
+        return float(surprise.sum() + prior @ (values - neutral) ** 2 / 2)
+
+    values = neutral
+    for _ in range(50):
+        shares = softmax(design @ values)[..., None]
+        mean = (shares * design).sum(axis=1)
+        gradient = (mean - of_labels).sum(axis=0) + prior * (values - neutral)
+        curvature = np.tensordot(shares * design, design, ((0, 1), (0, 1))) - mean.T @ mean
+        step, now = np.linalg.solve(curvature + np.diag(prior), gradient), loss(values)
+        if gradient @ step < 1e-9:
+            break
+        while loss(values - step) > now:
+            step /= 2
+        values = values - step
+    return 1 / max(float(values[0]), _LEAST_SHARPNESS), shifts @ values[1:]
