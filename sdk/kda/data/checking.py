@@ -95,7 +95,7 @@ def check_set(
     entries = [*entries, *identify(listing.ungraded)]
     files = [[entries[at] for at in rows] for rows in sharing(entry.path for entry in entries)]
     with reporting(name):
-        found = scan([rows[0].path for rows in files], progress)
+        found = scan([rows[0].path for rows in files], progress, colour=labels.task != "knee")
     for at, reason in found.unreadable.items():
         # An archive's export holds reports and scouts, which nobody meant as part of the set.
         kept = errors if files[at][0].path in graded else warnings

@@ -69,8 +69,9 @@ def load_set(
     links = same_patient(entries)
     if public is MEXP1:
         links += splits.sharing(mexp1_rows()[entry.path.stem]["twin_group"] for entry in entries)
+    colour = listing.labels.task != "knee"
     with reporting(where.path):
-        groups, parts = _divide(where.name, entries, links) if entries else ([], {})
+        groups, parts = _divide(where.name, entries, links, colour) if entries else ([], {})
         unlabelled = pool(entries, listing.ungraded)
     labels = {member: f"g{number}" for number, group in enumerate(groups) for member in group}
     samples = tuple(
@@ -128,7 +129,7 @@ def settle(where: Address, entries: Sequence[Entry]) -> tuple[list[Entry], Publi
 
 
 def _divide(
-    name: str, entries: Sequence[Entry], links: list[list[int]]
+    name: str, entries: Sequence[Entry], links: list[list[int]], colour: bool
 ) -> tuple[list[list[int]], dict[int, Split]]:
     """The groups, and each entry's split: its own, or else a drawn one."""
     groups = splits.join(len(entries), links)
@@ -139,7 +140,7 @@ def _divide(
     present = set(parts.values())
     if parts and ("val" in present or "train" not in present):
         return groups, parts
-    groups = _with_twins(name, entries, groups)
+    groups = _with_twins(name, entries, groups, colour)
     undivided = [[at for at in group if parts.get(at, "train") == "train"] for group in groups]
     drawn = splits.draw(
         [group for group in undivided if group],
@@ -150,8 +151,10 @@ def _divide(
     return groups, parts | drawn
 
 
-def _with_twins(name: str, entries: Sequence[Entry], groups: list[list[int]]) -> list[list[int]]:
-    twins = remembered_twins([entry.path for entry in entries])
+def _with_twins(
+    name: str, entries: Sequence[Entry], groups: list[list[int]], colour: bool
+) -> list[list[int]]:
+    twins = remembered_twins([entry.path for entry in entries], colour=colour)
     plausible = [group for group in twins if not splits.swamps(len(group), len(entries))]
     if len(plausible) < len(twins):
         logger.warning(

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -41,11 +42,12 @@ class Scan:
     unreadable: dict[int, str]
 
 
-def scan(paths: Sequence[Path], progress: Progress | None = None) -> Scan:
+def scan(paths: Sequence[Path], progress: Progress | None = None, *, colour: bool = False) -> Scan:
     """Read every image once, and group the twins.
 
     Each image is compared with its nearest few by descriptor. Thumbnails wait in a nameless
-    temporary file, so memory holds little more than the descriptors.
+    temporary file, so memory holds little more than the descriptors. With `colour`, any picture is
+    read, not only a radiograph.
     """
     report = progress or (lambda *_: None)
     links: list[tuple[int, int]] = []
@@ -54,7 +56,9 @@ def scan(paths: Sequence[Path], progress: Progress | None = None) -> Scan:
     descriptors = np.empty((len(paths), likeness.DESCRIPTOR_LENGTH), np.float32)
     with tempfile.TemporaryFile() as file:
         spool = _Spool(file)
-        thumbnails = ordered_map(_thumbnail, paths, min(usable_cpus(), _MOST_READERS))
+        thumbnails = ordered_map(
+            partial(_thumbnail, colour=colour), paths, min(usable_cpus(), _MOST_READERS)
+        )
         for at, thumbnail in enumerate(thumbnails):
             report("Reading images", at + 1, len(paths))
             if isinstance(thumbnail, str):
@@ -77,9 +81,9 @@ def scan(paths: Sequence[Path], progress: Progress | None = None) -> Scan:
     return Scan([group for group in join(len(paths), links) if len(group) > 1], unreadable)
 
 
-def remembered_twins(paths: Sequence[Path]) -> list[list[int]]:
+def remembered_twins(paths: Sequence[Path], *, colour: bool = False) -> list[list[int]]:
     """The twins of a `scan`, cached until a file changes. The cache holds positions only."""
-    state = hashlib.sha256(f"{_VERSION}".encode())
+    state = hashlib.sha256(f"{_VERSION} {colour}".encode())
     for path in paths:
         status = path.stat()
         state.update(ascii((str(path), status.st_size, status.st_mtime_ns)).encode())
@@ -87,16 +91,16 @@ def remembered_twins(paths: Sequence[Path]) -> list[list[int]]:
     with suppress(OSError, ValueError, TypeError):
         return [[int(at) for at in group] for group in json.loads(memory.read_bytes())]
     logger.info("Searching %d images for twins; later loads will remember them.", len(paths))
-    twins = scan(paths).twins
+    twins = scan(paths, colour=colour).twins
     with suppress(OSError):
         write_text(memory, json.dumps(twins))
     return twins
 
 
-def _thumbnail(path: Path) -> Plane | str:
+def _thumbnail(path: Path, colour: bool) -> Plane | str:
     """The image at full 8-bit range, or why it cannot be read."""
     try:
-        film = read(path)
+        film = read(path, colour=colour)
         # `overview` skips pixels, so a shifted copy of a large film would get other noise.
         small = film.region((0, 0, film.width, film.height), likeness.THUMBNAIL_SIZE)
     except ImageError as error:
