@@ -190,7 +190,7 @@ def write(folder: Path, dealt: Dealt, prepare: Callable[[Path], Image.Image]) ->
 
 
 # Each set's option, reader and preparation.
-SETS = {
+SETS: dict[str, tuple[str, Callable[[Path], Dealt], Callable[[Path], Image.Image]]] = {
     "eyepacs": ("eyepacs", eyepacs, fundus),
     "aptos": ("aptos", aptos, fundus),
     "ebhi": ("ebhi", ebhi, plain),
