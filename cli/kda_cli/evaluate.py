@@ -51,8 +51,8 @@ def evaluate(
 ) -> None:
     """Score a model on a labelled set."""
     import kda
-    from kda.comparison import compare
-    from kda.data import load_set
+    from kda.comparison import check_comparable, compare
+    from kda.evaluation import load_for
     from kda.prediction_table import check_replaceable, write_predictions
 
     def load(file: Path | None) -> kda.Grader:
@@ -73,7 +73,10 @@ def evaluate(
         _check_writable(output)
     grader = load(model)
     rival = load(None if against == Path("bundled") else against) if against else None
-    subject, second = load_set(labelled), load_set(beside) if beside else None
+    if rival:
+        check_comparable(grader.card, rival.card)
+    subject = load_for(grader.card, labelled)
+    second = load_for(grader.card, beside) if beside else None
     if by:
         reports.check_columns(subject.samples, by)
 
@@ -110,8 +113,8 @@ def evaluate(
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
-    """Print the counts, the metrics, the confusion matrix and the verdict."""
-    from kda.verdicts import FIGURE_NAMES
+    """Print the counts, the metrics, the confusion matrix, the confidence and the verdict."""
+    from kda.verdicts import figure_names
 
     print(
         f"{plain(evaluation.name)} ({evaluation.split}): {evaluation.n} scored, "
@@ -123,17 +126,52 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         ["Metric", "Value", "95% interval"],
         (
             [title, figure(getattr(evaluation, name)), _span(evaluation.intervals[name])]
-            for name, title in FIGURE_NAMES.items()
+            for name, title in figure_names(evaluation.task).items()
         ),
     )
+    _print_confusion(evaluation)
+    if evaluation.n:
+        _print_confidence(evaluation)
+    print(*map(plain, [evaluation.verdict, *evaluation.cautions]), sep="\n")
+
+
+def _print_confusion(evaluation: "Evaluation") -> None:
+    from kda.wording import MOST_COLUMNS
+
+    terms, recalls = evaluation.terms, map(figure, evaluation.recall)
+    names = [str(grade) for grade in range(len(terms.classes))] if terms.knee else terms.names
+    if len(names) > MOST_COLUMNS:
+        counts = map(str, evaluation.per_grade)
+        print_table(["True", "Images", "Recall"], zip(names, counts, recalls, strict=True))
+        errors = evaluation.commonest_errors
+        print_table(
+            ["Commonest errors: true", "Given", "Images"],
+            ([names[truth], names[given], str(count)] for truth, given, count in errors),
+        )
+        return
     print_table(
-        ["", *(f"Graded {grade}" for grade in range(len(evaluation.confusion))), "Recall"],
+        ["", *(f"{'Graded' if terms.ordinal else 'Given'} {name}" for name in names), "Recall"],
         (
-            [f"True {grade}", *map(str, row), figure(evaluation.recall[grade])]
-            for grade, row in enumerate(evaluation.confusion)
+            [f"True {name}", *map(str, row), recall]
+            for name, row, recall in zip(names, evaluation.confusion, recalls, strict=True)
         ),
     )
-    print(evaluation.verdict, *evaluation.cautions, sep="\n")
+
+
+def _print_confidence(evaluation: "Evaluation") -> None:
+    from kda.verdicts import NO_CONFIDENCE, confidence_names
+
+    trust = evaluation.confidence
+    spans = {name: _span(interval) for name, interval in trust.intervals.items()}
+    print_table(
+        ["Confidence", "Value", "95% interval"],
+        (
+            [title, figure(getattr(trust, name)), spans.get(name, "")]
+            for name, title in confidence_names(evaluation).items()
+        ),
+    )
+    if trust.coverage is None:
+        print(NO_CONFIDENCE)
 
 
 def _print_comparison(comparison: "Comparison") -> None:

@@ -69,7 +69,11 @@ def describe(result: "Result") -> str:
 
 
 def _describe_knee(knee: "Knee") -> str:
-    name = "knee" if knee.side == "unknown" else f"{knee.side} knee"
-    if knee.grade is None or knee.probabilities is None:
-        return f"{name} refused: {knee.reason}"
-    return f"{name} KL {knee.grade} (p = {knee.probabilities[knee.grade]:.2f})"
+    from kda.wording import answer, doubt, subject
+
+    if knee.grade is None:
+        return f"{subject(knee)} refused: {knee.reason}"
+    words = f"{subject(knee)} {answer(knee)}" if knee.task == "knee" else answer(knee)
+    if others := doubt(knee):
+        words += f", may be {others}"
+    return f"{words}, needs review" if knee.needs_review else words

@@ -21,7 +21,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     from rich.table import Column, Table
 
     columns = [
-        Column(name, justify="right" if index else "left") for index, name in enumerate(header)
+        Column(plain(name), justify="right" if index else "left", overflow="fold")
+        for index, name in enumerate(header)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD)
     for row in rows:

@@ -3,27 +3,33 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
 from kda import metrics, verdicts
+from kda.card import GRADES, Card, Task
 from kda.data import LabelledSet, load_set
 from kda.errors import DataError
 from kda.grader import Grader
 from kda.metrics import Interval
 from kda.predictions import Prediction, Scored, predict
+from kda.trust import Trust
+from kda.wording import Terms
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A model's figures on a set, as `kda.metrics` defines them. An undefined figure is None.
+    """A model's figures on a set, as `kda.metrics` defines them.
+
+    A figure that is undefined, or does not apply to the model's task, is None.
 
     Attributes:
         name: The set.
         split: The part of it.
         model: The model's UID.
+        task: The model's; `classes` likewise.
         n: Images scored. A film with a label for each side counts twice.
         patients: The independent groups among them.
         refused: Images that got no grade; `refusals` counts them by reason.
@@ -33,6 +39,7 @@ class Evaluation:
         intervals: The same for every figure from `qwk` to `auc`, by name.
         recall: For each grade; `recall_intervals` likewise.
         confusion: Counts, with the true grade in rows.
+        confidence: Whether its probabilities, ranges and flags hold on this set.
         knees_needed: Roughly how many a conclusion needs, if the set is too small for one.
         predictions: One for each sample of the split.
     """
@@ -40,6 +47,8 @@ class Evaluation:
     name: str
     split: str
     model: str
+    task: Task
+    classes: tuple[str, ...]
     n: int
     patients: int
     refused: int
@@ -64,26 +73,42 @@ class Evaluation:
     recall: list[float | None]
     recall_intervals: list[Interval | None]
     confusion: list[list[int]]
+    confidence: Trust
     knees_needed: int | None
     predictions: tuple[Prediction, ...] = field(repr=False)
 
     @classmethod
     def of(
-        cls, predictions: Sequence[Prediction], *, name: str, split: str, model: str
+        cls,
+        predictions: Sequence[Prediction],
+        *,
+        name: str,
+        split: str,
+        model: str,
+        task: Task = "knee",
+        classes: tuple[str, ...] = GRADES,
     ) -> "Evaluation":
         """Work out the figures of predictions that are already made."""
-        scored = Scored.of(predictions)
-        confusion = scored.cells.sum(axis=0)
-        resampled = metrics.bootstrap(scored.cells, scored.groups)
-        every = metrics.METRICS | metrics.CLINICAL_METRICS
-        intervals = {key: metrics.interval(metric(resampled)) for key, metric in every.items()}
-        intervals["auc"] = metrics.interval(metrics.bootstrap_auc(*scored.definite, scored.groups))
+        scored = Scored.of(predictions, len(classes))
+        confusion, every = scored.confusion, metrics.of_task(task)
+        resampled = scored.resampled(every | {"recall": metrics.recall})
+        values = {key: float(metric(confusion)) for key, metric in every.items()}
+        if metrics.applies("auc", task):
+            values["auc"] = metrics.auc(*scored.definite)
+            resampled["auc"] = metrics.bootstrap_auc(*scored.definite, scored.groups)
+        figures = {key: metrics.defined(values.get(key, np.nan)) for key in verdicts.FIGURE_NAMES}
+        intervals = {
+            key: metrics.interval(resampled[key]) if key in values else None for key in figures
+        }
+        leading = metrics.leading(task != "classes")
         refusals = Counter(one.reason for one in predictions if one.reason)
         n, patients = len(scored.groups), len(set(scored.groups))
         return cls(
             name=name,
             split=split,
             model=model,
+            task=task,
+            classes=classes,
             n=n,
             patients=patients,
             refused=refusals.total(),
@@ -91,15 +116,36 @@ class Evaluation:
             seen=sum(one.seen for one in predictions),
             familiar=sum(one.familiar for one in predictions),
             qwk_interval=intervals["qwk"],
-            auc=metrics.defined(metrics.auc(*scored.definite)),
             intervals=intervals,
             recall=[metrics.defined(share) for share in metrics.recall(confusion)],
-            recall_intervals=[metrics.interval(shares) for shares in metrics.recall(resampled).T],
+            recall_intervals=[metrics.interval(shares) for shares in resampled["recall"].T],
             confusion=confusion.tolist(),
-            knees_needed=verdicts.knees_needed(n, patients, intervals["qwk"]),
+            confidence=Trust.of(scored, task),
+            knees_needed=verdicts.knees_needed(n, patients, intervals[leading]),
             predictions=tuple(predictions),
-            **{key: metrics.defined(metric(confusion)) for key, metric in every.items()},
+            **figures,
         )
+
+    @property
+    def terms(self) -> Terms:
+        """The words for its task."""
+        return Terms(self.task, self.classes)
+
+    @property
+    def leading(self) -> str:
+        """The name of the figure on which the verdict rests."""
+        return metrics.leading(self.terms.ordinal)
+
+    @property
+    def commonest_errors(self) -> list[tuple[int, int, int]]:
+        """Up to ten of (label, model's grade, count), for a confusion matrix too large to show."""
+        errors = [
+            (truth, grade, count)
+            for truth, row in enumerate(self.confusion)
+            for grade, count in enumerate(row)
+            if count and grade != truth
+        ]
+        return sorted(errors, key=lambda error: -error[2])[:10]
 
     @property
     def per_grade(self) -> list[int]:
@@ -108,9 +154,9 @@ class Evaluation:
 
     @property
     def conclusive(self) -> bool:
-        """Whether the set is large and varied enough for its QWK to mean something."""
+        """Whether the set is large and varied enough for its `leading` figure to mean something."""
         varied = np.count_nonzero(self.per_grade) > 1
-        return bool(varied and self.qwk_interval and self.knees_needed is None)
+        return bool(varied and self.intervals[self.leading] and self.knees_needed is None)
 
     @property
     def verdict(self) -> str:
@@ -125,7 +171,9 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """The figures as `kda evaluate --json` prints them."""
         names = [one.name for one in fields(self) if one.repr]
-        return {name: getattr(self, name) for name in [*names, "conclusive", "verdict", "cautions"]}
+        names += ["conclusive", "verdict", "cautions"]
+        figures = {name: getattr(self, name) for name in names}
+        return figures | {"confidence": asdict(self.confidence)}
 
 
 def evaluate(
@@ -149,11 +197,12 @@ def evaluate(
         DataError: The set is bad, or the model has seen all of it.
         ModelError: The model is bad.
     """
-    labelled = load_set(labelled)
+    grader = model if isinstance(model, Grader) else Grader(model)
+    card = grader.card
+    labelled = load_for(card, labelled)
     split = split or ("test" if labelled.own_split else "all")
     samples = labelled.select(split)
-    grader = model if isinstance(model, Grader) else Grader(model)
-    lineage = grader.card.lineage
+    lineage = card.lineage
     seen = b"" if include_seen else lineage.trained + (b"" if "val" in split else lineage.validated)
     predictions = predict(grader, samples, leave_out=seen)
     if all(prediction.seen for prediction in predictions):
@@ -161,4 +210,16 @@ def evaluate(
             f"The model has seen every image of {labelled.name} ({split}) in training; "
             "choose other images, or pass --include-seen."
         )
-    return Evaluation.of(predictions, name=labelled.name, split=split, model=grader.card.uid)
+    return Evaluation.of(
+        predictions,
+        name=labelled.name,
+        split=split,
+        model=card.uid,
+        task=card.task,
+        classes=card.classes,
+    )
+
+
+def load_for(card: Card, labelled: str | os.PathLike[str] | LabelledSet) -> LabelledSet:
+    """Load a set with its labels matched to a model's classes."""
+    return load_set(labelled, task=card.task, classes=card.classes)

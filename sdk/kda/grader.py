@@ -2,9 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kda.card import Card
+from kda.confidence import calibrated, candidates, needs_review
 from kda.crops import Crop, knee_crops
 from kda.errors import ImageError, UsageError
 from kda.locator import Locator
@@ -28,6 +33,7 @@ class Grader:
     Raises:
         ModelError: The file is missing, damaged or not a kda model.
         SetupError: The provider that was asked for is absent.
+        UsageError: The locator is asked for, and the model is not of knees.
     """
 
     def __init__(
@@ -44,6 +50,8 @@ class Grader:
         path = BUNDLED_GRADER if model is None else model
         self._model = Model(path, provider=provider, threads=self.threads)
         locate = self.card.preprocessing.locate if locate is None else locate
+        if locate and self.card.task != "knee":
+            raise UsageError("This model is not a knee grader, so it cannot use the knee locator.")
         self._locator = Locator.bundled(threads=self.threads) if locate else None
 
     @property
@@ -57,9 +65,18 @@ class Grader:
         return self._model.sha256
 
     @property
+    def content(self) -> bytes:
+        """The model file, as it was loaded."""
+        return self._model.content
+
+    @property
     def provider(self) -> str:
         """onnxruntime's name for where the model runs."""
         return self._model.session.provider
+
+    def read(self, source: Source) -> Radiograph:
+        """Decode an image as this model needs it. Raises as `kda.reading.read` does."""
+        return read(source, colour=self.card.preprocessing.colour or self.card.task != "knee")
 
     def grade(self, source: Source | Radiograph, *, explain: bool = False) -> Result:
         """Grade a path, a file's bytes, an array, a PIL image or a pydicom Dataset.
@@ -70,7 +87,7 @@ class Grader:
         is_path = isinstance(source, str | os.PathLike)
         name = str(source) if is_path else f"<{type(source).__name__}>"
         try:
-            film = source if isinstance(source, Radiograph) else read(source)
+            film = source if isinstance(source, Radiograph) else self.read(source)
             crops = knee_crops(film, self.card.preprocessing, self._locator)
         except ImageError as error:
             return Result.of_error(name, error)
@@ -87,15 +104,30 @@ class Grader:
         return ordered_map(partial(self.grade, explain=explain), sources, self.threads)
 
     def _knee(self, crop: Crop, explain: bool) -> Knee:
+        card = self.card
+        side = crop.side if card.task == "knee" else "unknown"
+        knee = Knee(None, None, side, crop.box, crop.reason, task=card.task, classes=card.classes)
         if crop.pixels is None:
-            return Knee(None, None, crop.side, crop.box, crop.reason)
+            return knee
         probabilities, features, activation = self._model.session(crop.pixels[None])
-        return Knee(
-            int(self.card.decision.grades(probabilities)[0]),
-            tuple(probabilities[0].tolist()),
-            crop.side,
-            crop.box,
-            evidence=Evidence(crop.pixels, crop.window, features[0], activation[0])
-            if explain
-            else None,
-        )
+        if explain:
+            seen = Evidence(crop.pixels, crop.window, features[0], activation[0], probabilities[0])
+            knee = replace(knee, evidence=seen)
+        return decided(knee, probabilities[0], card)
+
+
+def decided(knee: Knee, probabilities: NDArray[np.floating], card: Card) -> Knee:
+    """Give a knee its grade and its confidence, from the network's own probabilities."""
+    grades = card.decision.grades(probabilities[None])
+    knee = replace(knee, grade=int(grades[0]))
+    if card.confidence is None:
+        stated = tuple(probabilities.tolist())
+        return replace(knee, probabilities=stated, candidates=None, needs_review=None)
+    shares = calibrated(probabilities[None], card.confidence)
+    possible = candidates(shares, grades, card.confidence, card.task)
+    return replace(
+        knee,
+        probabilities=tuple(shares[0].tolist()),
+        candidates=tuple(np.flatnonzero(possible).tolist()),
+        needs_review=bool(needs_review(possible, card.task)[0]),
+    )

@@ -4,31 +4,35 @@ A metric of grades takes confusion matrices, (..., C, C) with the truth in rows,
 scores a whole bootstrap. An undefined value is NaN here and None in `score`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from kda.card import Task
+
 Counts = NDArray[np.int64]
 Values = NDArray[np.float64]
 Interval = tuple[float, float]
+Metric = Callable[[Counts], Values]
 
 RESAMPLES = 2000
 DEFINITE = 2
 """The lowest grade of definite osteoarthritis."""
 _AT_ONCE = 20
+_CELLS_AT_ONCE = 2**20
 
 
 def confusion_matrix(truth: ArrayLike, predicted: ArrayLike, classes: int) -> Counts:
     """Count the pairs over all `classes` grades, whether or not each occurs."""
-    places = np.asarray(truth, np.int64) * classes + np.asarray(predicted, np.int64)
+    places = _places(truth, predicted, classes)
     return np.bincount(places, minlength=classes**2).reshape(classes, classes)
 
 
 def cells(truth: ArrayLike, predicted: ArrayLike, classes: int) -> Counts:
     """(N, C, C): the confusion matrix of each pair alone, as `bootstrap` takes them."""
-    places = np.asarray(truth, np.int64) * classes + np.asarray(predicted, np.int64)
-    return np.eye(classes**2, dtype=np.int64)[places].reshape(-1, classes, classes)
+    hits = _places(truth, predicted, classes)[:, None] == np.arange(classes**2)
+    return np.asarray(hits, np.int64).reshape(-1, classes, classes)
 
 
 def qwk(confusion: Counts) -> Values:
@@ -101,7 +105,7 @@ def specificity(confusion: Counts) -> Values:
     return _ratio(_total(healthy[..., :DEFINITE]), _total(healthy))
 
 
-METRICS: dict[str, Callable[[Counts], Values]] = {
+METRICS: dict[str, Metric] = {
     metric.__name__: metric
     for metric in (
         qwk,
@@ -114,12 +118,25 @@ METRICS: dict[str, Callable[[Counts], Values]] = {
         weighted_f1,
     )
 }
-CLINICAL_METRICS: dict[str, Callable[[Counts], Values]] = {
+CLINICAL_METRICS: dict[str, Metric] = {
     metric.__name__: metric for metric in (within_one, bias, sensitivity, specificity)
 }
 
 
 _NEED_ORDER = {"qwk", "mae", "within_one", "bias"}
+_NEED_KNEES = {"sensitivity", "specificity", "auc"}
+
+
+def applies(name: str, task: Task) -> bool:
+    """Whether a figure means anything for a task."""
+    if name in _NEED_KNEES:
+        return task == "knee"
+    return task != "classes" or name not in _NEED_ORDER
+
+
+def of_task(task: Task) -> dict[str, Metric]:
+    """Those of `METRICS` and `CLINICAL_METRICS` that apply to a task."""
+    return {name: one for name, one in (METRICS | CLINICAL_METRICS).items() if applies(name, task)}
 
 
 def leading(ordinal: bool) -> str:
@@ -156,9 +173,24 @@ def auc(positive: NDArray[np.bool_], scores: Values) -> float:
 
 def calibration(happened: NDArray[np.bool_], stated: Values) -> tuple[Values, Values, Counts]:
     """For each occupied tenth of 0 to 1: the mean stated probability, the rate, and the count."""
-    tenth = np.minimum((stated * 10).astype(np.int64), 9)
-    _, bins, counts = np.unique(tenth, return_inverse=True, return_counts=True)
+    _, bins, counts = np.unique(_tenths(stated), return_inverse=True, return_counts=True)
     return np.bincount(bins, stated) / counts, np.bincount(bins, happened) / counts, counts
+
+
+def ece(happened: NDArray[np.bool_], stated: Values) -> float:
+    """The expected calibration error: the mean gap in `calibration`, weighted by its counts."""
+    said, rate, counts = calibration(happened, stated)
+    return float(_ratio(np.abs(said - rate) @ counts, counts.sum()))
+
+
+def chance_ece(stated: Values) -> Values:
+    """`ece` in each of `RESAMPLES` sets in which these probabilities are exactly right."""
+    rng = np.random.default_rng(0)
+    _, bins = np.unique(_tenths(stated), return_inverse=True)
+    gaps = (
+        np.bincount(bins, (rng.random(len(stated)) < stated) - stated) for _ in range(RESAMPLES)
+    )
+    return _ratio([np.abs(gap).sum() for gap in gaps], len(stated))
 
 
 def bootstrap(counts: Counts, groups: Sequence[str]) -> Counts:
@@ -179,6 +211,33 @@ def bootstrap(counts: Counts, groups: Sequence[str]) -> Counts:
     # Groups with equal counts are interchangeable, so the cost does not grow with the set.
     kinds, sizes = np.unique(totals, axis=0, return_counts=True)
     return np.concatenate([np.tensordot(draws, kinds, axes=1) for draws in _draws(sizes)])
+
+
+def bootstrap_metrics(
+    chosen: Mapping[str, Metric],
+    truth: ArrayLike,
+    predicted: Sequence[ArrayLike],
+    classes: int,
+    groups: Sequence[str],
+) -> dict[str, Values]:
+    """Each metric as (`RESAMPLES`, models, ...), with the same `bootstrap` for every model.
+
+    Only the cells that occur are resampled, so that many classes cost little memory.
+    """
+    size = classes**2
+    places = np.stack(
+        [_places(truth, one, classes) + at * size for at, one in enumerate(predicted)]
+    )
+    occurring = np.unique(places)
+    counts = np.asarray((places[..., None] == occurring).any(axis=0), np.int64)
+    found: dict[str, list[Values]] = {name: [] for name in chosen}
+    parts = min(1 + RESAMPLES * len(predicted) * size // _CELLS_AT_ONCE, RESAMPLES)
+    for some in np.array_split(bootstrap(counts, groups), parts):
+        totals = np.zeros((len(some), len(predicted) * size), np.int64)
+        totals[:, occurring] = some
+        for name, metric in chosen.items():
+            found[name].append(metric(totals.reshape(len(some), -1, classes, classes)))
+    return {name: np.concatenate(values) for name, values in found.items()}
 
 
 def bootstrap_auc(positive: NDArray[np.bool_], scores: Values, groups: Sequence[str]) -> Values:
@@ -205,6 +264,14 @@ def _draws(sizes: Counts) -> Iterator[Counts]:
     rng = np.random.default_rng(0)
     for _ in range(RESAMPLES // _AT_ONCE):
         yield rng.multinomial(sizes.sum(), sizes / sizes.sum(), _AT_ONCE)
+
+
+def _places(truth: ArrayLike, predicted: ArrayLike, classes: int) -> Counts:
+    return np.asarray(truth, np.int64) * classes + np.asarray(predicted, np.int64)
+
+
+def _tenths(stated: Values) -> Counts:
+    return np.minimum((stated * 10).astype(np.int64), 9)
 
 
 def _roc(positive: NDArray[np.bool_], ranks: Counts, weights: Values) -> tuple[Values, Values]:

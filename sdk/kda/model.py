@@ -23,6 +23,7 @@ class Model:
     """A loaded model file, which has passed its self-test.
 
     Attributes:
+        content: The file.
         card: Its description.
         session: Its network, whose outputs are `OUTPUTS`.
 
@@ -36,11 +37,11 @@ class Model:
         try:
             if path.stat().st_size >= _LARGEST_FILE:
                 raise ModelError(f"{path} is larger than an ONNX file can be.")
-            self._content = path.read_bytes()
+            self.content = path.read_bytes()
         except OSError as error:
             raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
         try:
-            self.session = Session(self._content, provider=provider, threads=threads)
+            self.session = Session(self.content, provider=provider, threads=threads)
             self.card = _card(path, self.session.metadata)
             passed = self._self_test()
         except KdaError:
@@ -58,7 +59,7 @@ class Model:
     @cached_property
     def sha256(self) -> str:
         """The file's hash, in hexadecimal."""
-        return hashlib.sha256(self._content).hexdigest()
+        return hashlib.sha256(self.content).hexdigest()
 
     def _self_test(self) -> bool:
         probabilities, features, _ = self.session(probe(self.card.preprocessing))

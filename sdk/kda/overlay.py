@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from kda.reading import Radiograph
+from kda.reading.resampling import resize
 from kda.results import Evidence, Knee, Result
+from kda.wording import answer, doubt, subject
 
 LONGEST_SIDE = 1024
 GRADED = (80, 220, 255)
@@ -38,7 +41,8 @@ def draw(film: Radiograph, result: Result) -> NDArray[np.uint8]:
                 _strength(knee.evidence, knee.grade), zoom * knee.evidence.window, size
             )
             strength = np.maximum(strength, placed)
-    picture = Image.fromarray(_tinted(film.overview(size) * 255, strength))
+    backdrop = film.overview(size) * 255 if film.rgb is None else resize(film.rgb, size)
+    picture = Image.fromarray(_tinted(backdrop, strength))
     pen = ImageDraw.Draw(picture, "RGBA")
     boxes = [(knee, (zoom * knee.box).round().astype(int).tolist()) for knee in result.knees]
     for knee, (x0, y0, x1, y1) in boxes:
@@ -48,18 +52,21 @@ def draw(film: Radiograph, result: Result) -> NDArray[np.uint8]:
         # On a long-leg film the knees are too close for two labels in one row.
         crowded = min(x0, size[0] - _LABEL_SIZE[0]) < taken
         corner = (x0, min(y1 + _LABEL_SIZE[1], size[1])) if crowded else (x0, y0)
-        _write(pen, size, _label(knee), corner, _colour(knee))
+        _write(pen, size, f"{_name(knee)}: {answer(knee)}", corner, _colour(knee))
         taken = x0 + _LABEL_SIZE[0]
     notes = [f"{_name(knee)} refused. {knee.reason}" for knee in result.knees if knee.reason]
     if result.reason and not notes:
         notes = [f"Not graded. {result.reason}"]
+    notes += [
+        f"{_name(knee)} needs review: {doubt(knee)}." for knee in result.knees if knee.needs_review
+    ]
     _write(pen, size, "\n".join([*notes, _NOTICE]), (0, size[1]), REFUSED if notes else GRADED)
     return np.array(picture)
 
 
 def heat_map(evidence: Evidence, grade: int) -> NDArray[np.uint8]:
     """The network's input as (H, W, 3) RGB, tinted where it speaks for `grade`."""
-    return _tinted(evidence.crop.astype(np.float32), _strength(evidence, grade))
+    return _tinted(evidence.crop, _strength(evidence, grade))
 
 
 def _strength(evidence: Evidence, grade: int) -> NDArray[np.float32]:
@@ -69,7 +76,7 @@ def _strength(evidence: Evidence, grade: int) -> NDArray[np.float32]:
     own = maps[grade] - (0 if (maps == maps[0]).all() else maps.mean(axis=0))
     # A map often favours its grade everywhere, which would tint the whole joint.
     own = own - np.median(own)
-    smooth = cv2.resize(own, evidence.crop.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0)
+    smooth = cv2.resize(own, evidence.crop.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0)
     return np.asarray(smooth / max(smooth.max(), 1e-12), np.float32)
 
 
@@ -84,8 +91,11 @@ def _placed(
     return np.asarray(cv2.warpAffine(strength, move, size), np.float32)
 
 
-def _tinted(grey: NDArray[np.float32], strength: NDArray[np.float32]) -> NDArray[np.uint8]:
-    picture = np.asarray(cv2.cvtColor(cv2.convertScaleAbs(grey), cv2.COLOR_GRAY2RGB), np.uint8)
+def _tinted(image: NDArray[Any], strength: NDArray[np.float32]) -> NDArray[np.uint8]:
+    """Tint a copy of a grey or an RGB image, whose values run from 0 to 255."""
+    picture = np.asarray(cv2.convertScaleAbs(image), np.uint8)
+    if picture.ndim == 2:
+        picture = np.asarray(cv2.cvtColor(picture, cv2.COLOR_GRAY2RGB), np.uint8)
     # Most of a whole film lies outside the maps.
     x, y, width, height = cv2.boundingRect((strength > 0).view(np.uint8))
     if width:
@@ -100,13 +110,7 @@ def _tinted(grey: NDArray[np.float32], strength: NDArray[np.float32]) -> NDArray
 
 
 def _name(knee: Knee) -> str:
-    return "Knee" if knee.side == "unknown" else f"{knee.side.capitalize()} knee"
-
-
-def _label(knee: Knee) -> str:
-    if knee.grade is None or knee.probabilities is None:
-        return f"{_name(knee)}: refused"
-    return f"{_name(knee)}: KL {knee.grade} (p = {knee.probabilities[knee.grade]:.2f})"
+    return subject(knee).capitalize()
 
 
 def _colour(knee: Knee) -> tuple[int, int, int]:

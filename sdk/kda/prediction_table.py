@@ -6,14 +6,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from kda.card import GRADES
 from kda.errors import UsageError
 from kda.evaluation import Evaluation
 from kda.files import replacing
 from kda.predictions import Prediction
 
 # No header here names a grade as a set's table does, so the file is never mistaken for labels.
-HEADER = (
+_FIRST = (
     "case",
     "file",
     "side",
@@ -22,8 +21,16 @@ HEADER = (
     "reference_grade",
     "status",
     "model_grade",
-    *(f"p_{grade}" for grade in GRADES),
+)
+_LAST = (
     "reason",
+    "reference_label",
+    "model_label",
+    "model_severity",
+    "definite_probability",
+    "candidates",
+    "covered",
+    "needs_review",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -42,9 +49,10 @@ def write_predictions(path: str | os.PathLike[str], evaluation: Evaluation) -> N
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
-        writer.writerow(HEADER)
+        writer.writerow([*_FIRST, *(f"p_{name}" for name in evaluation.classes), *_LAST])
         for position, prediction in enumerate(evaluation.predictions):
-            writer.writerow(map(_inert, [position + 1, names[position], *_cells(prediction)]))
+            cells = _cells(prediction, evaluation.classes)
+            writer.writerow(map(_written, [position + 1, names[position], *cells]))
 
 
 def check_replaceable(path: Path) -> None:
@@ -52,7 +60,7 @@ def check_replaceable(path: Path) -> None:
     if not path.exists():
         return
     if path.is_file():
-        start = ",".join(HEADER).encode()
+        start = ",".join(_FIRST).encode()
         with path.open("rb") as file:
             if file.read(len(start)) in (start, b""):
                 return
@@ -67,17 +75,24 @@ def file_names(predictions: Sequence[Prediction]) -> list[str]:
     return [Path(*path.parts[shared:]).as_posix() for path in paths]
 
 
-def _cells(prediction: Prediction) -> list[object]:
+def _cells(prediction: Prediction, classes: Sequence[str]) -> list[object]:
     sample, knee = prediction.sample, prediction.knee
     status = "scored" if knee else "seen" if prediction.seen else "refused"
     side = sample.side or (knee.side if knee else "unknown")
-    shares = [f"{share:.6f}" for share in (knee and knee.probabilities) or ()] or [""] * len(GRADES)
+    shares = (knee and knee.probabilities) or [None] * len(classes)
     labels = [side, sample.group, sample.split, sample.grade]
-    return [*labels, status, prediction.grade, *shares, prediction.reason]
+    cells = [*labels, status, prediction.grade, *shares, prediction.reason, classes[sample.grade]]
+    if not knee:
+        return cells + [None] * (len(_LAST) - 2)
+    candidates = " ".join(map(str, knee.candidates or ()))
+    doubts = [candidates, prediction.covered, knee.needs_review]
+    return [*cells, knee.label, knee.severity, knee.p_definite, *doubts]
 
 
-def _inert(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
+def _written(cell: object) -> object:
+    """Round a number, and keep a spreadsheet from running text as a formula."""
+    if isinstance(cell, float):
+        return f"{cell:.6f}"
     if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
         return f"'{cell}"
     return cell

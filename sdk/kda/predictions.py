@@ -1,19 +1,17 @@
 """Grading the samples of a labelled set, one prediction for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kda import metrics
-from kda.card import GRADES
 from kda.data.sets import Sample, paired_films
 from kda.errors import ImageError
 from kda.fingerprints import fingerprint, is_among
 from kda.grader import Grader
 from kda.parallel import ordered_map
-from kda.reading import read
 from kda.results import Knee
 from kda.sides import knees_meant
 
@@ -31,6 +29,7 @@ class Prediction:
         seen: It is left out, because the model was trained or chosen on it.
         familiar: The model was trained or chosen on it, and it is not left out.
         features: The network's, for a random `MOST_FEATURES` of the samples.
+        fingerprint: The image's, if it is scored.
     """
 
     sample: Sample
@@ -39,11 +38,19 @@ class Prediction:
     seen: bool = False
     familiar: bool = False
     features: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    fingerprint: bytes = field(default=b"", repr=False, compare=False)
 
     @property
     def grade(self) -> int | None:
         """The model's grade, if the sample is scored."""
         return self.knee.grade if self.knee else None
+
+    @property
+    def covered(self) -> bool | None:
+        """Whether the label is among the knee's candidates, if it has any."""
+        if not (self.knee and self.knee.candidates):
+            return None
+        return self.sample.grade in self.knee.candidates
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,7 @@ class Scored:
     groups: list[str]
 
     @classmethod
-    def of(cls, predictions: Sequence[Prediction]) -> "Scored":
+    def of(cls, predictions: Sequence[Prediction], classes: int) -> "Scored":
         """Drop the refused and the seen."""
         scored = [one for one in predictions if one.knee]
         probabilities = [one.knee.probabilities for one in scored if one.knee]
@@ -73,14 +80,25 @@ class Scored:
             scored,
             np.array([one.sample.grade for one in scored], np.int64),
             np.array([one.grade for one in scored], np.int64),
-            np.array(probabilities, np.float64).reshape(-1, len(GRADES)),
+            np.array(probabilities, np.float64).reshape(-1, classes),
             [one.sample.group for one in scored],
         )
 
     @property
-    def cells(self) -> metrics.Counts:
-        """Each one's own confusion matrix."""
-        return metrics.cells(self.truth, self.grades, len(GRADES))
+    def confusion(self) -> metrics.Counts:
+        """Their confusion matrix."""
+        return metrics.confusion_matrix(self.truth, self.grades, self.probabilities.shape[1])
+
+    def resampled(self, chosen: Mapping[str, metrics.Metric]) -> dict[str, metrics.Values]:
+        """Each metric in every resampling of the patients."""
+        classes = self.probabilities.shape[1]
+        found = metrics.bootstrap_metrics(chosen, self.truth, [self.grades], classes, self.groups)
+        return {name: values[:, 0] for name, values in found.items()}
+
+    @property
+    def likeliest(self) -> tuple[NDArray[np.bool_], metrics.Values]:
+        """Whether each label is the most probable class, and that class's probability."""
+        return self.probabilities.argmax(axis=1) == self.truth, self.probabilities.max(axis=1)
 
     @property
     def definite(self) -> tuple[NDArray[np.bool_], metrics.Values]:
@@ -111,7 +129,7 @@ def explain(
 ) -> Prediction:
     """Grade one sample. Its knee carries its `evidence`. `paired` is as in `knees_meant`."""
     try:
-        film = read(sample.path)
+        film = grader.read(sample.path)
     except ImageError as error:
         return Prediction(sample, reason=str(error))
     image, lineage = fingerprint(film), grader.card.lineage
@@ -120,10 +138,12 @@ def explain(
         return Prediction(sample, seen=True)
     result = grader.grade(film, explain=True)
     try:
-        meant = knees_meant(result.knees, sample.side, paired=paired)
+        side = sample.side if grader.card.task == "knee" else None
+        meant = knees_meant(result.knees, side, paired=paired)
     except ImageError as error:
         return Prediction(sample, reason=result.reason or str(error))
-    return Prediction(sample, max(meant, key=lambda knee: knee.grade or 0), familiar=familiar)
+    worse = max(meant, key=lambda knee: knee.grade or 0)
+    return Prediction(sample, worse, familiar=familiar, fingerprint=image)
 
 
 def some_positions(length: int, most: int) -> list[int]:

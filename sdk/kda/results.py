@@ -6,7 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from kda.card import GRADES, Task
 from kda.errors import ImageError, RefusalError
+from kda.metrics import DEFINITE
 from kda.sides import Side
 from kda.windows import Box, Window
 
@@ -18,29 +20,35 @@ class Evidence:
     """What the network saw and computed for one knee.
 
     Attributes:
-        crop: Its input, (H, W).
+        crop: Its input, (H, W), or (H, W, 3) in colour.
         window: The part of the image that `crop` and `activation` cover.
         features: The input of its last layer.
         activation: (grades, h, w): how much each place speaks for each grade.
+        probabilities: The network's own, before calibration. The grade is decided on these.
     """
 
     crop: NDArray[np.uint8]
     window: Window
     features: NDArray[np.float32]
     activation: NDArray[np.float32]
+    probabilities: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class Knee:
-    """One knee.
+    """One knee, or the whole image for a model of another task.
 
     Attributes:
-        grade: Kellgren-Lawrence, 0 to 4, by the model's decision rule; None if refused.
-        probabilities: Of each grade; None if refused.
+        grade: Kellgren-Lawrence, 0 to 4, or a place in `classes`; None if refused.
+        probabilities: Of each grade, calibrated if the model has a confidence; None if refused.
         side: The patient's side.
         box: (x0, y0, x1, y1) in the input's pixels.
         reason: Why this knee is refused.
         evidence: Present for a graded knee if `explain` was asked for.
+        candidates: The grades that it may truly have; None if the model has no confidence.
+        needs_review: Whether they leave a doubt that matters; None likewise.
+        task: The model's.
+        classes: The model's.
     """
 
     grade: int | None
@@ -49,12 +57,48 @@ class Knee:
     box: Box
     reason: str | None = None
     evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    candidates: tuple[int, ...] | None = None
+    needs_review: bool | None = None
+    task: Task = field(default="knee", repr=False)
+    classes: tuple[str, ...] = field(default=GRADES, repr=False)
+
+    @property
+    def label(self) -> str | None:
+        """The name of its grade or class."""
+        return None if self.grade is None else self.classes[self.grade]
+
+    @property
+    def severity(self) -> float | None:
+        """The mean grade under `probabilities`; None for classes with no order."""
+        if self.probabilities is None or self.task == "classes":
+            return None
+        return sum(grade * share for grade, share in enumerate(self.probabilities))
+
+    @property
+    def p_definite(self) -> float | None:
+        """The probability of KL 2 or more; None for other tasks."""
+        if self.probabilities is None or self.task != "knee":
+            return None
+        return min(sum(self.probabilities[DEFINITE:]), 1.0)
+
+    @property
+    def grade_range(self) -> tuple[int, int] | None:
+        """The lowest and the highest of the `candidates`; None for classes with no order."""
+        if not self.candidates or self.task == "classes":
+            return None
+        return self.candidates[0], self.candidates[-1]
 
     def to_dict(self) -> dict[str, Any]:
         """The knee as `kda grade --json` prints it."""
         return {
             "grade": self.grade,
+            "label": self.label,
             "probabilities": self.probabilities and list(self.probabilities),
+            "severity": self.severity,
+            "p_definite": self.p_definite,
+            "grade_range": self.grade_range and list(self.grade_range),
+            "candidates": self.candidates and list(self.candidates),
+            "needs_review": self.needs_review,
             "side": self.side,
             "box": list(self.box),
             "reason": self.reason,

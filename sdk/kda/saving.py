@@ -15,7 +15,7 @@ from kda.files import replacing
 from kda.grader import Grader
 from kda.overlay import draw
 from kda.parallel import ordered_map
-from kda.reading import Radiograph, read, walk
+from kda.reading import Radiograph, walk
 from kda.results import Result
 
 if TYPE_CHECKING:
@@ -63,8 +63,10 @@ def grade_and_save(
         dicom: A folder for the objects of `kda.dicom_out`, which needs the `serve` extra.
 
     Raises:
-        UsageError: One of the folders is a file.
+        UsageError: One of the folders is a file, or DICOM is asked of a model that is not of knees.
     """
+    if dicom and grader.card.task != "knee":
+        raise UsageError("DICOM results state KL grades, and this model is not a knee grader.")
     write_objects = dicom_out.write_objects if dicom else None
     pictures, objects = _made(overlays), _made(dicom)
 
@@ -77,7 +79,7 @@ def grade_and_save(
     def save(job: tuple[int, Path]) -> Saved:
         number, path = job
         try:
-            film = read(path)
+            film = grader.read(path)
             result = replace(grader.grade(film, explain=True), input=str(path))
         except ImageError as error:
             film, result = None, Result.of_error(str(path), error)

@@ -5,7 +5,9 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from kda.metrics import DEFINITE, Interval
+from kda.card import Task
+from kda.confidence import COVERAGE
+from kda.metrics import DEFINITE, Interval, applies
 
 if TYPE_CHECKING:
     from kda.evaluation import Evaluation
@@ -18,6 +20,9 @@ LEAST_PER_GRADE = 10
 BANDS = ("poor", "weak", "moderate", "strong")
 BAND_EDGES = (0.4, 0.6, 0.8)
 
+MOST_ECE = 0.05
+
+_MOST_NAMED = 10
 _NOTABLE_BIAS = 0.1
 _LOW_DETECTION = 0.8
 
@@ -36,6 +41,35 @@ FIGURE_NAMES = {
     "specificity": "Specificity, KL 2+",
     "auc": "AUC, KL 2+",
 }
+CONFIDENCE_NAMES = {
+    "ece": "Calibration error (ECE)",
+    "ece_floor": "ECE if perfectly calibrated",
+    "coverage": f"Coverage, meant to be {COVERAGE:.0%}",
+    "candidates": "Mean number of candidates",
+    "unflagged": "Share not flagged",
+    "unflagged_qwk": "QWK, not flagged",
+    "unflagged_accuracy": "Accuracy, not flagged",
+}
+NO_CONFIDENCE = (
+    "This model's probabilities are not calibrated, and it gives no ranges or review flags; "
+    "`kda calibrate` adds them."
+)
+
+
+def figure_names(task: Task) -> dict[str, str]:
+    """Those of `FIGURE_NAMES` that apply to a task."""
+    return {name: title for name, title in FIGURE_NAMES.items() if applies(name, task)}
+
+
+def confidence_names(evaluation: "Evaluation") -> dict[str, str]:
+    """Those of `CONFIDENCE_NAMES` that apply to an evaluation's model."""
+    ranged = evaluation.confidence.coverage is not None
+    return {
+        name: title
+        for name, title in CONFIDENCE_NAMES.items()
+        if (ranged or name.startswith("ece"))
+        and applies(name.removeprefix("unflagged_"), evaluation.task)
+    }
 
 
 def knees_needed(knees: int, patients: int, interval: Interval | None) -> int | None:
@@ -59,16 +93,22 @@ def counted(number: int, noun: str) -> str:
 
 def headline(evaluation: "Evaluation") -> str:
     """The conclusion. It names QWK's band, and a lower one that its interval reaches."""
+    terms, interval = evaluation.terms, evaluation.intervals[evaluation.leading]
     if not evaluation.n:
-        return "No conclusion is possible: no knee was graded."
+        return f"No conclusion is possible: no {terms.item} was graded."
     if evaluation.knees_needed:
         return (
             f"This set is too small to support a conclusion: it has "
-            f"{counted(evaluation.n, 'scored knee')}, and needs roughly "
+            f"{counted(evaluation.n, f'scored {terms.item}')}, and needs roughly "
             f"{evaluation.knees_needed:,}."
         )
-    if not (evaluation.conclusive and evaluation.qwk_interval):
-        return "No conclusion is possible: the set needs knees of different grades."
+    if not (evaluation.conclusive and interval):
+        return f"No conclusion is possible: the set needs {terms.item}s of different {terms.kinds}."
+    if not evaluation.qwk_interval:
+        return (
+            f"The model gives {evaluation.accuracy:.1%} of images their reference class "
+            f"(95% interval {interval[0]:.1%} to {interval[1]:.1%})."
+        )
     found, least = (
         BANDS[bisect.bisect(BAND_EDGES, qwk)]
         for qwk in (evaluation.qwk or 0, evaluation.qwk_interval[0])
@@ -78,20 +118,38 @@ def headline(evaluation: "Evaluation") -> str:
 
 
 def cautions(evaluation: "Evaluation") -> Iterator[str]:
-    """Each thing that limits the conclusion, the gravest first."""
+    """Each thing that limits the conclusion, the gravest first. Some quote the user's classes."""
+    terms = evaluation.terms
     if evaluation.familiar:
         yield (
             f"These figures are optimistic: the model was trained or chosen on "
-            f"{evaluation.familiar:,} of the {counted(evaluation.n, 'scored knee')}."
+            f"{evaluation.familiar:,} of the {counted(evaluation.n, f'scored {terms.item}')}."
         )
     if evaluation.refused:
         lost = evaluation.refused / (evaluation.refused + evaluation.n)
         yield (
-            f"The figures leave out {counted(evaluation.refused, 'knee')} ({lost:.1%}) that got "
-            "no grade."
+            f"The figures leave out {counted(evaluation.refused, terms.item)} ({lost:.1%}) that "
+            f"got no {terms.kind}."
         )
     if not evaluation.n:
         return
+    yield from _of_grades(evaluation)
+    yield from _of_confidence(evaluation)
+    counts = zip(terms.names, evaluation.per_grade, strict=True)
+    if rare := [name for name, count in counts if count < LEAST_PER_GRADE]:
+        others = f" and {len(rare) - _MOST_NAMED} more" if len(rare) > _MOST_NAMED else ""
+        yield (
+            f"Too few {terms.item}s to judge, under {LEAST_PER_GRADE} of a {terms.kind}: "
+            f"{', '.join(rare[:_MOST_NAMED])}{others}."
+        )
+    if not any(one.sample.patient for one in evaluation.predictions):
+        yield (
+            "The set names no patients. If one person gave several images, the true intervals "
+            "are wider than these."
+        )
+
+
+def _of_grades(evaluation: "Evaluation") -> Iterator[str]:
     bias, ends = evaluation.bias or 0, evaluation.intervals["bias"]
     if ends and ends[0] * ends[1] > 0 and abs(bias) >= _NOTABLE_BIAS:
         yield (
@@ -108,11 +166,22 @@ def cautions(evaluation: "Evaluation") -> Iterator[str]:
     ):
         if share is not None and share < _LOW_DETECTION and sum(knees) >= LEAST_PER_GRADE:
             yield f"The model grades {1 - share:.0%} of {fault}."
-    counts = enumerate(evaluation.per_grade)
-    if rare := [f"KL {grade}" for grade, count in counts if count < LEAST_PER_GRADE]:
-        yield f"Too few knees to judge, under {LEAST_PER_GRADE} of a grade: {', '.join(rare)}."
-    if not any(one.sample.patient for one in evaluation.predictions):
+
+
+def _of_confidence(evaluation: "Evaluation") -> Iterator[str]:
+    """Where a model that states a confidence misses it by more than chance."""
+    trust = evaluation.confidence
+    if trust.coverage is None:
+        return
+    ends = trust.intervals["coverage"]
+    if ends and ends[1] < COVERAGE:
         yield (
-            "The set names no patients. If one person gave several images, the true intervals "
-            "are wider than these."
+            f"The model's candidates hold the reference {evaluation.terms.kind} for only "
+            f"{trust.coverage:.0%} of {evaluation.terms.item}s here, not {COVERAGE:.0%}, so its "
+            "review flags miss errors; `kda calibrate` refits them."
+        )
+    if (trust.ece or 0) > max(MOST_ECE, trust.ece_limit or 0):
+        yield (
+            f"Its probabilities are not calibrated here: the ECE is {trust.ece:.3f}, where chance "
+            f"alone gives about {trust.ece_floor:.3f}."
         )

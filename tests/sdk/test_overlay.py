@@ -30,7 +30,8 @@ def evidence(window=(100, 60, 200, 160)):
     """Grade 3 is favoured at the upper right, and every grade is raised at the lower left."""
     activation = np.zeros((5, 5, 5), np.float32)
     activation[3, 1, 3], activation[:, 3, 1] = 1, 9
-    return Evidence(np.full((50, 50), 100, np.uint8), Window(*window), np.zeros(1), activation)
+    crop = np.full((50, 50), 100, np.uint8)
+    return Evidence(crop, Window(*window), np.zeros(1), activation, np.full(5, 0.2))
 
 
 def graded(box=(100, 60, 200, 160), evidence=None):

@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE
 
 from kda.data import LabelledSet, load_set
 from kda.errors import DataError
-from kda.evaluation import Evaluation
+from kda.evaluation import Evaluation, load_for
 from kda.grader import Grader
 from kda.predictions import Prediction, predict, some_positions
 
@@ -62,7 +62,7 @@ def _public_source(evaluation: Evaluation, grader: Grader) -> LabelledSet | None
         if learned.credit and learned.name != evaluation.name:
             with suppress(DataError):
                 if (found := load_set(learned.name)).credit == learned.credit:
-                    return found
+                    return load_for(grader.card, found)
     return None
 
 

@@ -39,13 +39,15 @@ class Mistake:
 def worst(evaluation: Evaluation, grader: Grader, *, identifiers: bool) -> list[Mistake]:
     """The `MOST` largest errors, one for each patient, so that copies do not crowd out the rest.
 
-    Among equal errors, those come first that gave the label the least probability.
+    Among equal errors, those come first that gave the label the least probability. Between classes
+    with no order, all errors are equal.
     """
     wrong = []
     for at, one in enumerate(evaluation.predictions):
         truth, grade, shares = one.sample.grade, one.grade, one.knee and one.knee.probabilities
         if shares and grade is not None and grade != truth:
-            wrong.append((-abs(grade - truth), shares[truth], at, grade, shares[grade]))
+            distance = abs(grade - truth) if evaluation.terms.ordinal else 1
+            wrong.append((-distance, shares[truth], at, grade, shares[grade]))
     names = file_names(evaluation.predictions) if identifiers else None
     found: dict[str, Mistake] = {}
     for _, _, at, grade, probability in sorted(wrong):

@@ -12,17 +12,27 @@ import jinja2
 
 from kda import verdicts
 from kda.comparison import Comparison
-from kda.data import LabelledSet, load_set
+from kda.data import LabelledSet
 from kda.errors import UsageError
-from kda.evaluation import Evaluation
+from kda.evaluation import Evaluation, load_for
 from kda.files import write_text
 from kda.grader import Grader
 from kda.predictions import Scored
 from kda.report import columns, mistakes, plots, tables
 from kda.report.embedding import embed
 from kda.report.training import Training
+from kda.wording import MOST_COLUMNS, Terms
 
-_SHARES = {"accuracy", "within_one", "balanced_accuracy", "sensitivity", "specificity"}
+_SHARES = {
+    "accuracy",
+    "within_one",
+    "balanced_accuracy",
+    "sensitivity",
+    "specificity",
+    "coverage",
+    "unflagged",
+    "unflagged_accuracy",
+}
 
 
 def write_report(
@@ -64,12 +74,14 @@ def write_report(
     subgroups, withheld = tables.by_column(
         evaluation, columns.headers(samples) if identifiers else asked
     )
-    page = _template().render(
+    page = _template(evaluation.terms).render(
         evaluation=evaluation,
-        scored=Scored.of(evaluation.predictions),
+        scored=Scored.of(evaluation.predictions, len(evaluation.classes)),
         comparison=comparison,
         training=training,
-        embedding=embed(evaluation, grader, None if beside is None else load_set(beside)),
+        embedding=embed(
+            evaluation, grader, None if beside is None else load_for(grader.card, beside)
+        ),
         subgroups=subgroups,
         withheld=withheld,
         readers=tables.between_readers(evaluation),
@@ -94,7 +106,7 @@ def check_path(path: Path) -> None:
         raise UsageError(f"The report must be a file whose name ends in .html: {path}")
 
 
-def _template() -> jinja2.Template:
+def _template(terms: Terms) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("kda.report"),
         autoescape=True,
@@ -109,7 +121,13 @@ def _template() -> jinja2.Template:
         "counted": verdicts.counted,
         "thousands": "{:,}".format,
     }
-    environment.globals |= {"plots": plots, "verdicts": verdicts, "columns": columns}
+    environment.globals |= {
+        "plots": plots,
+        "verdicts": verdicts,
+        "columns": columns,
+        "terms": terms,
+        "by_class": len(terms.classes) <= MOST_COLUMNS,
+    }
     return environment.get_template("page.html")
 
 
@@ -118,7 +136,7 @@ def _figure(value: float | None, name: str, signed: bool = False) -> str:
     if value is None:
         return "undefined"
     sign = "+" if signed or name == "bias" else ""
-    digits = ".1%" if name in _SHARES else ".2f" if name in ("bias", "mae") else ".3f"
+    digits = ".1%" if name in _SHARES else ".2f" if name in ("bias", "mae", "candidates") else ".3f"
     return f"{value:{sign}z{digits}}".replace("-", "\N{MINUS SIGN}")
 
 

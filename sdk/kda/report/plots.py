@@ -1,4 +1,4 @@
-"""The page's plots, as SVG. They hold no text of the user's: captions in the page name the sets."""
+"""The page's plots, as SVG. They hold no text of the user's: the page names sets and classes."""
 
 import io
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
@@ -18,18 +19,15 @@ from kda.predictions import Scored
 from kda.report.embedding import Embedding
 from kda.report.training import Training
 from kda.verdicts import LEAST_PER_GRADE
+from kda.wording import Terms
 
 P = ParamSpec("P")
 
 _BLUE, _ORANGE, _GREY, _INK = "#1f5f99", "#d9792b", "#9aa5b1", "#1d2733"
-# Ordered from cool to warm, each with a shape of its own for printing in grey.
-_GRADE_MARKS = (
-    ("#1f5f99", "o"),
-    ("#62b0d9", "s"),
-    ("#e0b431", "^"),
-    ("#e0702b", "D"),
-    ("#96202b", "v"),
-)
+_COOL_TO_WARM = ("#1f5f99", "#62b0d9", "#e0b431", "#e0702b", "#96202b")
+# Shapes tell classes apart in grey print.
+_SHAPES = {"●": "o", "■": "s", "▲": "^", "◆": "D", "▼": "v"}
+_MOST_LABELLED_BARS = 12
 _STYLE = {
     "font.size": 9,
     "text.color": _INK,
@@ -45,6 +43,21 @@ _STYLE = {
     "legend.fontsize": 8.5,
     "svg.hashsalt": "kda",
 }
+
+
+def marks(terms: Terms) -> list[tuple[str, str]]:
+    """Each class's colour, and its shape as the character that the page's key shows."""
+    count = len(terms.classes)
+    if terms.ordinal:
+        scale = LinearSegmentedColormap.from_list("grades", _COOL_TO_WARM, count)
+        colours = [scale(grade) for grade in range(count)]
+    else:
+        colours = [matplotlib.colormaps["tab10"](at % 10) for at in range(count)]
+    shapes = list(_SHAPES)
+    # Each round of ten colours shifts the shapes, so that fifty classes all differ.
+    return [
+        (to_hex(colour), shapes[(at + at // 10) % len(shapes)]) for at, colour in enumerate(colours)
+    ]
 
 
 def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
@@ -65,12 +78,17 @@ def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
 @_plot
 def error_distances(axes: Axes, evaluation: Evaluation) -> None:
     """How many knees are off by each signed number of grades."""
-    distances = range(1 - len(evaluation.confusion), len(evaluation.confusion))
+    most = len(evaluation.confusion) - 1
+    distances = range(-most, most + 1)
     counts = [np.trace(evaluation.confusion, distance) for distance in distances]
     colours = [_BLUE if step == 0 else _GREY if abs(step) == 1 else _ORANGE for step in distances]
-    axes.bar_label(axes.bar(distances, counts, color=colours), fmt="{:,.0f}", padding=2)
-    axes.set_xticks(distances, [f"{step:+d}" if step else "0" for step in distances])
-    axes.set(xlabel="Model's grade minus reference grade", ylabel="Knees")
+    bars = axes.bar(distances, counts, color=colours)
+    if len(distances) <= _MOST_LABELLED_BARS:
+        axes.bar_label(bars, fmt="{:,.0f}", padding=2)
+    ticks = [step for step in distances if step % (1 + len(distances) // _MOST_LABELLED_BARS) == 0]
+    axes.set_xticks(ticks, [f"{step:+d}" if step else "0" for step in ticks])
+    items = f"{evaluation.terms.item.capitalize()}s"
+    axes.set(xlabel="Model's grade minus reference grade", ylabel=items)
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.margins(y=0.1)
 
@@ -86,30 +104,27 @@ def roc(axes: Axes, evaluation: Evaluation, scored: Scored) -> None:
 
 
 @_plot
-def calibration(axes: Axes, scored: Scored) -> None:
+def calibration(axes: Axes, scored: Scored, terms: Terms) -> None:
     """Stated probabilities against what happened, with the mean gap between them."""
     _unit_square(axes, "Probability that the model states", "Share that the reference confirms")
-    stated = scored.probabilities[np.arange(len(scored.grades)), scored.grades]
-    for name, colour, mark, pair in (
-        ("KL ≥ 2", _BLUE, "o", scored.definite),
-        ("Grade given", _ORANGE, "s", (scored.grades == scored.truth, stated)),
-    ):
+    series = [(f"Likeliest {terms.kind}", _ORANGE, "s", scored.likeliest)]
+    if terms.knee:
+        series.insert(0, ("KL ≥ 2", _BLUE, "o", scored.definite))
+    for name, colour, mark, pair in series:
         said, happened, counts = metrics.calibration(*pair)
-        gap = np.average(np.abs(said - happened), weights=counts)
         steady = counts >= LEAST_PER_GRADE
         axes.plot(said[steady], happened[steady], color=colour, linewidth=1, alpha=0.7)
         sizes = 8 + 250 * counts / counts.sum()
-        label = f"{name}: mean gap {gap:.0%}"
+        label = f"{name}: mean gap {metrics.ece(*pair):.0%}"
         axes.scatter(said, happened, sizes, colour, marker=mark, label=label, clip_on=False)
     _legend_above(axes, 2)
 
 
 @_plot
-def by_grade(axes: Axes, embedding: Embedding, grades: NDArray[np.int64]) -> None:
+def by_grade(axes: Axes, embedding: Embedding, grades: NDArray[np.int64], terms: Terms) -> None:
     """The t-SNE, marked by `grades`."""
-    for grade, (colour, mark) in enumerate(_GRADE_MARKS):
-        _points(axes, embedding, grades == grade, colour, mark, f"KL {grade}")
-    _legend_above(axes, len(_GRADE_MARKS))
+    for grade, (colour, shape) in enumerate(marks(terms)):
+        _points(axes, embedding, grades == grade, colour, _SHAPES[shape])
 
 
 @_plot
@@ -124,8 +139,9 @@ def by_set(axes: Axes, embedding: Embedding) -> None:
 def curves(axes: Axes, training: Training, names: dict[str, str], title: str) -> None:
     """One or two of the log's figures by epoch, under their `names`, and the epoch kept."""
     epochs = [record["epoch"] for record in training.log]
-    for (key, name), colour, mark in zip(names.items(), (_BLUE, _ORANGE), "os", strict=False):
-        values = np.array([record[key] for record in training.log], np.float64)
+    logged = {key: name for key, name in names.items() if training.has(key)}
+    for (key, name), colour, mark in zip(logged.items(), (_BLUE, _ORANGE), "os", strict=False):
+        values = np.array([record.get(key) for record in training.log], np.float64)
         axes.plot(epochs, values, color=colour, marker=mark, markersize=3.5, label=name)
     axes.axvline(training.best_epoch, color=_GREY, linestyle="--", label="Epoch kept", zorder=0)
     axes.set(xlabel="Epoch", ylabel=title)
@@ -134,7 +150,7 @@ def curves(axes: Axes, training: Training, names: dict[str, str], title: str) ->
 
 
 @_plot
-def screening(axes: Axes, training: Training) -> None:
+def screening(axes: Axes, training: Training, terms: Terms) -> None:
     """How many source images of each grade were chosen in each epoch."""
     chosen = np.array(
         [
@@ -144,11 +160,10 @@ def screening(axes: Axes, training: Training) -> None:
     )
     below = chosen.cumsum(axis=1) - chosen
     epochs = list(training.screening)
-    for grade, (colour, _) in enumerate(_GRADE_MARKS):
-        axes.bar(epochs, chosen[:, grade], 0.8, below[:, grade], color=colour, label=f"KL {grade}")
+    for grade, (colour, _) in enumerate(marks(terms)):
+        axes.bar(epochs, chosen[:, grade], 0.8, below[:, grade], color=colour)
     axes.set(xlabel="Epoch", ylabel="Source images selected")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    _legend_above(axes, len(_GRADE_MARKS))
 
 
 def _unit_square(axes: Axes, across: str, up: str) -> None:
@@ -159,7 +174,12 @@ def _unit_square(axes: Axes, across: str, up: str) -> None:
 
 
 def _points(
-    axes: Axes, embedding: Embedding, which: NDArray[np.bool_], colour: str, mark: str, label: str
+    axes: Axes,
+    embedding: Embedding,
+    which: NDArray[np.bool_],
+    colour: str,
+    mark: str,
+    label: str = "",
 ) -> None:
     x, y = embedding.points[which].T
     size = 14 if len(which) > 200 else 24

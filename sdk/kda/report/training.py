@@ -19,16 +19,20 @@ class Training:
     """A finished run.
 
     Attributes:
-        log: One record for each epoch: `epoch`, `loss`, `qwk`, `accuracy` and perhaps `screening`.
+        log: One record for each epoch: `epoch`, `loss` and perhaps `qwk`, `accuracy`, `screening`.
         best_epoch: The one whose weights were kept.
-        chosen_on: The set whose validation split the log follows.
+        chosen_on: The set whose validation split the log follows; None if there was none.
         stages: The rows of the table of figures before and after.
     """
 
     log: Sequence[Mapping[str, Any]]
     best_epoch: int
-    chosen_on: str
+    chosen_on: str | None
     stages: Sequence[Stage]
+
+    def has(self, figure: str) -> bool:
+        """Whether any epoch has a value for a figure."""
+        return any(record.get(figure) is not None for record in self.log)
 
     @property
     def screening(self) -> dict[int, Mapping[str, Sequence[float]]]:
