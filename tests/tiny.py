@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kda.card import Preprocessing
 from kda.synthetic import write_set
-from kda_models.loop import Schedule
+from kda_models.schedule import Schedule
 from kda_models.recipes import FAST
 
 SCHEDULE = Schedule(epochs=3, learning_rate=3e-3, weight_decay=0.05, anneal=True, average=0.3)
@@ -18,6 +18,8 @@ RECIPE = replace(
     batch_size=16,
     replay=20,
     least_epoch=0,
+    few_labels=0,
+    never_worse=False,
 )
 OPTIONS = {"recipe": RECIPE, "weights": "random"}
 
@@ -26,3 +28,8 @@ def write_sets(folder):
     """Write a source and a target of drawn knees, and return their folders."""
     sizes = {"train": 6, "val": 2, "test": 2}
     return tuple(write_set(folder / f"site-{name}", name, per_grade=sizes) for name in "ab")
+
+
+def same_weights(first, second):
+    a, b = (run.trained().network.state_dict() for run in (first, second))
+    return all(a[name].equal(b[name]) for name in a)

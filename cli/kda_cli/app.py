@@ -8,14 +8,10 @@ from typing import Annotated
 import typer
 
 from kda.errors import KdaError, SetupError
-from kda_cli import data, evaluate, grade, serve, training
+from kda.extras import DISTRIBUTION, EXTRAS, needing
+from kda_cli import compare, data, doctor, evaluate, grade, serve, training
+from kda_cli.printing import plain
 
-_EXTRAS = {
-    "train": "filelock onnx onnx_ir onnxscript safetensors timm torch torchvision",
-    "report": "jinja2 matplotlib sklearn",
-    "serve": "fastapi highdicom prometheus_client pynetdicom starlette uvicorn",
-}
-_EXTRA_OF = {module: extra for extra, modules in _EXTRAS.items() for module in modules.split()}
 _SYSTEM_FAULT = 7
 
 app = typer.Typer(
@@ -29,9 +25,11 @@ for command in (
     training.adapt,
     training.train,
     training.export,
+    compare.compare,
     grade.grade,
     evaluate.evaluate,
     serve.serve,
+    doctor.doctor,
     training.train_locator,
 ):
     app.command()(command)
@@ -41,7 +39,7 @@ app.add_typer(serve.node_app, name="node")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(version("kda-sdk"))
+        print(version(DISTRIBUTION))
         raise typer.Exit
 
 
@@ -57,22 +55,20 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
     try:
-        app(arguments, prog_name="kda")
+        with needing(*EXTRAS):
+            app(arguments, prog_name="kda")
     except KdaError as error:
         _fail(str(error), error.exit_code)
-    except ModuleNotFoundError as error:
-        extra = _EXTRA_OF.get(str(error.name).partition(".")[0])
-        if extra is None:
-            raise
-        _fail(
-            f'This needs the {extra} extra; in the kda folder, run: pip install ".[{extra}]"',
-            SetupError.exit_code,
-        )
+    except ImportError as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        _fail(f"A library does not load ({cause}); run `kda doctor`.", SetupError.exit_code)
+    except MemoryError:
+        _fail("The memory ran out; close other programs, or use fewer --threads.", _SYSTEM_FAULT)
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         _fail(f"{error.strerror or error}{place}.", _SYSTEM_FAULT)
 
 
 def _fail(message: str, code: int) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {plain(message)}", file=sys.stderr)
     sys.exit(code)

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,7 +17,7 @@ from kda_cli.printing import figure, plain, print_table
 if TYPE_CHECKING:
     from kda_models import Run
 
-RecipeName = Annotated[str, typer.Option(help="fast, or paper for the knee paper's settings.")]
+RecipeName = Annotated[str, typer.Option(help="fast, or paper for the papers' settings.")]
 Backbone = Annotated[str | None, typer.Option(help="Any timm model. Default: resnet18.")]
 Weights = Annotated[
     str, typer.Option(help="For a new backbone: imagenet, random or a safetensors file.")
@@ -25,28 +25,49 @@ Weights = Annotated[
 Epochs = Annotated[int | None, typer.Option(min=1, help="Default: the recipe's.")]
 Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 RunFolder = Annotated[Path | None, typer.Option(help="The run's folder. Default: under ./runs.")]
+Start = Annotated[str | None, typer.Option(help="A run to start from, or bundled.")]
+Labels = Annotated[
+    int | None, typer.Option(min=2, help="Use only so many of the target's labels, drawn by seed.")
+]
+TaskName = Annotated[
+    Literal["knee", "ordinal", "classes"] | None,
+    typer.Option(help="KL grades, other ordered classes, or unordered ones. Default: by name."),
+]
+Size = Annotated[
+    int | None, typer.Option(min=32, max=2048, help="The input's side, for other tasks than knee.")
+]
+
+_FIGURES = ("qwk", "accuracy", "mae", "macro_f1", "balanced_accuracy")
+_UNORDERED_FIGURES = ("accuracy", "weighted_precision", "weighted_f1", "balanced_accuracy")
 
 
 def adapt(
     context: typer.Context,
-    target: Annotated[str, typer.Option(help="Your site's labelled set: name, folder or table.")],
+    target: Annotated[str, typer.Option(help="Your site's set, or a folder of films.")],
     source: Annotated[
         str | None, typer.Option(help="The set to adapt from. Default: the bundled model alone.")
     ] = None,
     method: Annotated[
         str | None,
         typer.Option(
-            help="contrastive (the default), merge, fine-tune (the default with no --source), "
-            "target-only or source-only."
+            help="With labels: contrastive, joint, merge, fine-tune, target-only, source-only, "
+            "corn, cloc, dann-labelled, sat-da. Without: cjda, adabn, dna, dann, cdan, ddc, mcc. "
+            "Default: by what the target has."
         ),
     ] = None,
+    labels: Labels = None,
+    unlabelled: Annotated[
+        str | None, typer.Option(help="A folder of more films from your site, with no grades.")
+    ] = None,
+    task: TaskName = None,
     recipe: RecipeName = "fast",
     seed: Seed = 1118,
     out: RunFolder = None,
-    start: Annotated[str | None, typer.Option(help="A run to start from, or bundled.")] = None,
+    start: Start = None,
     backbone: Backbone = None,
     weights: Weights = "imagenet",
     epochs: Epochs = None,
+    size: Size = None,
     locate: Locate = None,
     no_screening: Annotated[
         bool, typer.Option("--no-screening", help="Ablation: contrast every source image.")
@@ -54,54 +75,90 @@ def adapt(
     plain_contrast: Annotated[
         bool, typer.Option("--plain-contrast", help="Ablation: no ordinal or balance weights.")
     ] = False,
+    no_divergence: Annotated[
+        bool, typer.Option("--no-divergence", help="Ablation of cjda: no joint alignment.")
+    ] = False,
+    no_consistency: Annotated[
+        bool, typer.Option("--no-consistency", help="Ablation of cjda: no strong view.")
+    ] = False,
 ) -> None:
     """Adapt a grader to your site. Repeat an interrupted command to resume it."""
+    import kda_export
     import kda_models
     from kda_export.report import report_run
+    from kda_models.distributed import is_leader
 
     settings = kda_models.make_recipe(
         recipe,
         backbone=backbone,
         epochs=epochs,
+        size=size,
         locate=locate,
         screening=not no_screening,
         plain_contrast=plain_contrast,
+        divergence=not no_divergence,
+        consistency=not no_consistency,
     )
-    with _resumable():
+    with resumable():
         run = kda_models.adapt(
             source,
             target,
             method=method,
+            task=task,
+            labels=labels,
+            unlabelled=unlabelled,
             recipe=settings,
             start=start,
             weights=weights,
             seed=seed,
             out=out,
         )
+    if not is_leader():
+        return
     _print_outcome(run)
     try:
-        print(f"Report: {report_run(run, command=command_words(context))}")
+        if "target" in run.outcome.after:
+            print(f"Report: {report_run(run, command=command_words(context))}")
+        else:
+            print(f"Model: {kda_export.export(run).path}")
     except KdaError as error:
         typer.echo(plain(f"The run is finished, but has no report: {error}"), err=True)
 
 
 def train(
     labelled: Annotated[str, typer.Argument(metavar="SET", help="A name, folder or table.")],
+    task: TaskName = None,
     recipe: RecipeName = "fast",
     seed: Seed = 1118,
     out: RunFolder = None,
+    start: Start = None,
+    teacher: Annotated[Path | None, typer.Option(help="A run whose answers to learn.")] = None,
     backbone: Backbone = None,
     weights: Weights = "imagenet",
     epochs: Epochs = None,
+    size: Size = None,
     locate: Locate = None,
 ) -> None:
     """Train a grader on one labelled set, from ImageNet weights."""
     import kda_models
+    from kda_models.distributed import is_leader
 
-    settings = kda_models.make_recipe(recipe, backbone=backbone, epochs=epochs, locate=locate)
-    with _resumable():
-        run = kda_models.train(labelled, recipe=settings, weights=weights, seed=seed, out=out)
-    _print_outcome(run)
+    settings = kda_models.make_recipe(
+        recipe, backbone=backbone, epochs=epochs, size=size, locate=locate
+    )
+    with resumable():
+        run = kda_models.train(
+            labelled,
+            task=task,
+            recipe=settings,
+            start=start,
+            teacher=teacher,
+            weights=weights,
+            seed=seed,
+            out=out,
+        )
+    if is_leader():
+        _print_outcome(run)
 
 
 def export(
@@ -116,10 +173,11 @@ def export(
 
     exported = kda_export.export(run, out, precision=precision)
     card = exported.card
+    name, shown = ("accuracy", "accuracy") if card.task == "classes" else ("qwk", "QWK")
+    figures = card.validation.figures
+    score = figure(figures[name]) if figures else "unmeasured"
     typer.echo(
-        f"Exported as {card.precision} ({exported.reason}); "
-        f"validation QWK {figure(card.validation.figures['qwk'])}.",
-        err=True,
+        f"Exported as {card.precision} ({exported.reason}); validation {shown} {score}.", err=True
     )
     print(exported.path)
 
@@ -155,14 +213,14 @@ def train_locator(
     from kda_export.locator import export_locator
     from kda_models.locator import training
 
-    with _resumable():
+    with resumable():
         network, material = training.train_locator(films, negatives, folder=out)
     export_locator(network, material, out / "locator.onnx", credits)
     print(out / "locator.onnx")
 
 
 @contextmanager
-def _resumable() -> Iterator[None]:
+def resumable() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
@@ -173,17 +231,25 @@ def _resumable() -> Iterator[None]:
 def _print_outcome(run: "Run") -> None:
     from kda.verdicts import FIGURE_NAMES
 
-    outcome, sets = run.outcome, run.settings.sets
-    names = list(outcome.after[next(iter(sets))])
-    stages = {"before": outcome.before, "after": outcome.after}
-    print_table(
-        ["Validation split", *(FIGURE_NAMES[name] for name in names)],
-        (
-            [f"{sets[domain].name}, {stage}", *(figure(at[domain][name]) for name in names)]
-            for domain in reversed(sets)
-            for stage, at in stages.items()
-            if at
-        ),
-    )
-    kept = f" (kept epoch {outcome.best_epoch} of {outcome.epochs})" if outcome.epochs else ""
+    outcome, settings = run.outcome, run.settings
+    names = _UNORDERED_FIGURES if settings.task == "classes" else _FIGURES
+    rows = [
+        [f"{settings.sets[domain].name}, {stage}", *(figure(at[domain][name]) for name in names)]
+        for domain in reversed(settings.sets)
+        for stage, at in (("before", outcome.before), ("after", outcome.after))
+        if domain in at
+    ]
+    if rows:
+        print_table(["Validation split", *(FIGURE_NAMES[name] for name in names)], rows)
+    if outcome.folds:
+        print(f"The target's figures come from cross-validation in {outcome.folds} folds.")
+    if outcome.helped is False:
+        print("The target's labels show no gain from adapting, so the starting model is kept.")
+    elif "target" not in outcome.after and (settings.pool or "target" in settings.sets):
+        print(
+            "The gain at the target is unmeasured. To measure it, grade 100 or more of its films "
+            "and run: kda evaluate SET --model FILE --against bundled"
+        )
+    trained = outcome.epochs and outcome.helped is not False
+    kept = f" (kept epoch {outcome.best_epoch} of {outcome.epochs})" if trained else ""
     print(f"Run: {run.folder}{kept}")

@@ -1,5 +1,6 @@
 """Turn a run into one self-contained ONNX file. Needs the `train` extra."""
 
 from kda_export.grader import Export, export
+from kda_export.study import compare
 
-__all__ = ["Export", "export"]
+__all__ = ["Export", "compare", "export"]

@@ -11,8 +11,8 @@ from kda_export.grader import export
 from kda_models import Run, adapt
 from kda_models.augment import Augmentation
 from kda_models.backbones import RANDOM
-from kda_models.loop import Schedule
 from kda_models.recipes import FAST
+from kda_models.schedule import Schedule
 
 RECIPE = replace(
     FAST,
@@ -23,6 +23,7 @@ RECIPE = replace(
     from_scratch=Schedule(epochs=6, learning_rate=2e-3, anneal=True),
     from_model=Schedule(epochs=5, learning_rate=1e-3, anneal=True),
     replay=96,
+    few_labels=0,
 )
 """A network small enough to learn the drawings from random weights in seconds."""
 

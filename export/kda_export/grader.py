@@ -11,13 +11,16 @@ import onnx
 from torch import Tensor, nn
 
 from kda.card import METADATA_KEY, Card
+from kda.confidence import fit_confidence
 from kda.errors import RunError, UsageError
 from kda.files import replacing
+from kda.metrics import confusion_matrix, score
 from kda.model import OUTPUTS, Model
+from kda.runtime import as_input
+from kda_export.evidence import Evidence, training_knees
 from kda_export.graphs import quantise, trace
 from kda_export.parity import Trial
-from kda_models.knees import Knees, load_knees, predict
-from kda_models.methods import METHODS
+from kda_models.knees import predict
 from kda_models.network import Network
 from kda_models.progress import console
 from kda_models.runs import Run
@@ -66,27 +69,38 @@ def export(
     console.print(f"Exporting {run.folder}.")
     settings, trained = run.settings, run.trained()
     recipe = settings.recipe
-    name, val = _knees(run, "val")
-    reference = predict(trained.network, val, exact=True)
-    shape = (3, 1, recipe.preprocessing.height, recipe.preprocessing.width)
-    trial = Trial.run(trace(_Answer(trained.network), shape, {0: "batch"}, OUTPUTS), val, recipe)
+    evidence = Evidence.of(run)
+    reference = predict(trained.network, evidence.knees, exact=True)
+    shape = as_input(np.zeros((3, *recipe.preprocessing.shape), np.uint8)).shape
+    graph = trace(_Answer(trained.network), shape, {0: "batch"}, OUTPUTS)
+    trial = Trial.run(graph, evidence.knees, recipe)
     if not trial.matches(reference):
         raise RunError(
             f"The ONNX graph disagrees with {run.folder} on its validation images, so no file was "
             "written; try another backbone or PyTorch release."
         )
-    chosen, reason = _choose(run, trial, val, precision)
+    chosen, reason = _choose(run, trial, evidence, precision)
+    answers, grades = evidence.held_out(chosen.probabilities)
+    figures, confidence = {}, None
+    if len(grades):
+        confusion = confusion_matrix(grades, recipe.decision.grades(answers), answers.shape[1])
+        figures = score(confusion, ordinal=settings.task != "classes")
+        confidence = fit_confidence(answers, grades, recipe.decision, settings.task)
+    stated = recipe.preprocessing, recipe.decision, confidence, settings.classes
     card = Card(
-        uid=_uid(chosen.graph, recipe.preprocessing.model_dump_json(), repr(recipe.decision)),
+        uid=_uid(chosen.graph, repr(stated)),
+        task=settings.task,
+        classes=settings.classes,
+        confidence=confidence,
         preprocessing=recipe.preprocessing,
         decision=recipe.decision,
         backbone=recipe.architecture.backbone,
-        method=settings.method,
+        method=run.method,
         recipe=recipe.name,
         seed=settings.seed,
         precision="float32" if chosen is trial else "int8",
         lineage=trained.lineage,
-        validation=chosen.validation(name, len(val), recipe.decision),
+        validation=chosen.validation(evidence.name, len(grades), figures, recipe.decision),
         self_test=chosen.self_test,
     )
     onnx.helper.set_model_props(chosen.graph, {METADATA_KEY: card.model_dump_json()})
@@ -105,25 +119,18 @@ class _Answer(nn.Module):
         return self.network.answer(image)
 
 
-def _knees(run: Run, split: str) -> tuple[str, Knees]:
-    """The name and one split of the set on which the run was chosen."""
-    settings = run.settings
-    domain = METHODS[settings.method].learns_from[-1]
-    samples = [member.sample() for member in run.members[domain] if member.split == split]
-    name = settings.sets[domain].name
-    return name, load_knees(samples, settings.recipe.preprocessing, f"{name} ({split})")
-
-
-def _choose(run: Run, exact: Trial, val: Knees, precision: str) -> tuple[Trial, str]:
+def _choose(run: Run, exact: Trial, evidence: Evidence, precision: str) -> tuple[Trial, str]:
     """Pick the float32 graph or its int8 form, and say why."""
     if precision == "float32":
         return exact, "as asked"
-    if precision == "auto" and len(val) < INT8_LEAST_IMAGES:
-        return exact, f"{len(val)} validation images are too few to measure what int8 costs"
-    train = _knees(run, "train")[1]
+    knees, recipe = evidence.knees, run.settings.recipe
+    count = len(knees) if evidence.validates else 0
+    if precision == "auto" and count < INT8_LEAST_IMAGES:
+        return exact, f"{count} validation images are too few to measure what int8 costs"
+    train = training_knees(run) if evidence.validates else knees
     sample = train.take(np.random.default_rng(0).permutation(len(train))[:_CALIBRATION_IMAGES])
     graph = quantise(exact.graph, (batch.pixels[batch.rows[:, 0]] for batch in sample.batches(4)))
-    small = Trial.run(graph, val, run.settings.recipe)
+    small = Trial.run(graph, knees, recipe)
     if not small.follows(exact.probabilities):
         if precision == "int8":
             raise RunError(
@@ -131,9 +138,14 @@ def _choose(run: Run, exact: Trial, val: Knees, precision: str) -> tuple[Trial, 
                 "file was written; use --precision float32."
             )
         return exact, "int8 disagrees with it on validation images"
-    cost = (exact.figures["qwk"] or 0) - (small.figures["qwk"] or 0)
-    reason = f"int8 changes validation QWK by {-cost:+.4f}"
-    return small if precision == "int8" or cost < INT8_MOST_COST else exact, reason
+    if not evidence.validates:
+        return small, "as asked"
+    name, shown = ("qwk", "QWK") if knees.ordinal else ("accuracy", "accuracy")
+    before, after = (
+        knees.figures(trial.probabilities, recipe.decision)[name] or 0 for trial in (exact, small)
+    )
+    reason = f"int8 changes validation {shown} by {after - before:+.4f}"
+    return small if precision == "int8" or before - after < INT8_MOST_COST else exact, reason
 
 
 def _uid(graph: onnx.ModelProto, *settings: str) -> str:

@@ -22,27 +22,25 @@ _INT8_LARGEST_SHIFT = 0.5
 
 @dataclass(frozen=True)
 class Trial:
-    """A graph's answers on the validation crops, in batches of several sizes, and on the probe."""
+    """A graph's answers on some crops, in batches of several sizes, and on the probe."""
 
     graph: onnx.ModelProto
     probabilities: NDArray[np.float32]
     features: NDArray[np.float32]
-    figures: dict[str, float | None]
     self_test: SelfTest
 
     @classmethod
-    def run(cls, graph: onnx.ModelProto, val: Knees, recipe: Recipe) -> "Trial":
+    def run(cls, graph: onnx.ModelProto, knees: Knees, recipe: Recipe) -> "Trial":
         """Run the graph as a `kda.Grader` would."""
         session = Session(graph.SerializeToString(), provider="cpu", threads=usable_cpus())
-        rows = val.every_crop()[0].rows[:, 0]
+        rows = knees.every_crop()[0].rows[:, 0]
         ends = itertools.accumulate(itertools.cycle(_BATCH_SIZES))
         inner = list(itertools.takewhile(lambda end: end < len(rows), ends))
-        answers = [session(val.pixels[batch])[:2] for batch in np.split(rows, inner)]
+        answers = [session(knees.pixels[batch])[:2] for batch in np.split(rows, inner)]
         probabilities, features = map(np.concatenate, zip(*answers, strict=True))
         on_probe = session(probe(recipe.preprocessing))
         self_test = SelfTest(probabilities=_brief(on_probe[0][0]), features=_brief(on_probe[1][0]))
-        figures = val.figures(probabilities, recipe.decision)
-        return cls(graph, probabilities, features, figures, self_test)
+        return cls(graph, probabilities, features, self_test)
 
     def matches(self, reference: NDArray[np.float32]) -> bool:
         """Whether every probability is the reference's, up to float32 rounding."""
@@ -53,14 +51,16 @@ class Trial:
         shift = np.abs((self.probabilities - reference) @ np.arange(reference.shape[1]))
         return bool(shift.mean() <= _INT8_MEAN_SHIFT and shift.max() <= _INT8_LARGEST_SHIFT)
 
-    def validation(self, name: str, images: int, decision: Decision) -> Validation:
+    def validation(
+        self, name: str, images: int, figures: dict[str, float | None], decision: Decision
+    ) -> Validation:
         """The trial as the card reports it."""
         grades = decision.grades(self.probabilities)
         counts = np.bincount(grades, minlength=self.probabilities.shape[1])
         return Validation(
             name=name,
             images=images,
-            figures=self.figures,
+            figures=figures,
             grade_mix=_brief(counts / counts.sum()),
             feature_mean=_brief(self.features.mean(axis=0)),
             feature_deviation=_brief(self.features.std(axis=0)),

@@ -1,6 +1,5 @@
 """The report that a finished run keeps about itself."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from kda import Grader, ModelError, RunError, evaluate
+from kda import Evaluation, Grader, ModelError, RunError, evaluate
 from kda.data import LabelledSet
-from kda.predictions import explain, some_positions
+from kda.grader import decided
+from kda.predictions import explain, predict, some_positions
 from kda.report import Stage, Training, write_report
 from kda.runtime import as_input
+from kda_export.evidence import subject
 from kda_export.grader import export
-from kda_models.loop import LOG
-from kda_models.methods import METHODS
-from kda_models.methods.base import Domain
+from kda_models.material import Domain
 from kda_models.network import Network
 from kda_models.runs import Run
 
@@ -39,16 +38,19 @@ def report_run(
         command: The words of the command that made the run, for the page.
 
     Raises:
-        RunError: The run is missing, unfinished or damaged, or cannot be exported.
+        RunError: The run is missing, unfinished or damaged, cannot be exported, or has no labels.
         DataError: Its images are gone, or every validation image is a copy of a training image.
     """
     run = Run.open(run)
-    training = _training(run)
-    grader = _own_export(run) or Grader(export(run).path)
-    subject, *others = (_validation_split(run, domain) for domain in _domains(run))
+    sets = [_judged(run, domain) for domain in _domains(run)]
+    if (run.settings.pool and "target" not in run.settings.sets) or not sets or not sets[0].samples:
+        raise RunError(f"{run.folder} has no held-out labels of its target to report on.")
+    training, (judged, *others) = _training(run), sets
+    grader = _own_export(run, judged) or Grader(export(run).path)
+    folded = run.outcome.folds
     return write_report(
         run.folder / "report.html",
-        evaluate(subject, grader, split="val"),
+        _cross_validation(run, judged, grader) if folded else evaluate(judged, grader, split="val"),
         grader,
         beside=others[0] if others else None,
         command=command,
@@ -57,52 +59,64 @@ def report_run(
 
 
 def _domains(run: Run) -> list[Domain]:
-    """The run's sets, the target first."""
-    return sorted(run.settings.sets, key=lambda domain: domain != "target")
+    """The run's sets that it has figures for, the target first."""
+    return sorted(run.outcome.after, key=lambda domain: domain != "target")
 
 
-def _validation_split(run: Run, domain: Domain) -> LabelledSet:
+def _judged(run: Run, domain: Domain) -> LabelledSet:
+    """A set's validation split, or else its images that cross-validation graded."""
+    settings = run.settings
+    members = (one for one in run.members[domain] if one.split == "val" or one.held_out)
     # A run stores no identifiers, but its groups still tell patients apart.
-    members = (member for member in run.members[domain] if member.split == "val")
-    samples = tuple(replace(member.sample(), patient=member.group) for member in members)
-    return LabelledSet(run.settings.sets[domain].name, samples, own_split=True)
+    samples = tuple(replace(one.sample(), patient=one.group, split="val") for one in members)
+    name = settings.sets[domain].name
+    return LabelledSet(name, samples, True, task=settings.task, classes=settings.classes)
+
+
+def _cross_validation(run: Run, target: LabelledSet, grader: Grader) -> Evaluation:
+    """The model has learned these images, so each gets the answer of the fold that had not."""
+    card = grader.card
+    answers = (np.array(one.held_out) for one in run.members["target"] if one.held_out)
+    predictions = [
+        replace(one, knee=one.knee and decided(one.knee, answer, card), familiar=False)
+        for one, answer in zip(predict(grader, target.samples), answers, strict=True)
+    ]
+    return Evaluation.of(
+        predictions,
+        name=target.name,
+        split="cross-validation",
+        model=card.uid,
+        task=card.task,
+        classes=card.classes,
+    )
 
 
 def _training(run: Run) -> Training:
-    settings, outcome = run.settings, run.outcome
-    try:
-        log = [json.loads(line) for line in (run.folder / LOG).read_bytes().splitlines()]
-    except (OSError, ValueError) as error:
-        raise RunError(f"The {LOG} of {run.folder} is missing or damaged.") from error
+    settings, outcome, log = run.settings, run.outcome, run.log
     stages = [
         Stage(settings.sets[domain].name, when, figures[domain])
         for domain in _domains(run)
         for when, figures in (("before", outcome.before), ("after", outcome.after))
-        if figures
+        if domain in figures
     ]
-    chosen_on = settings.sets[METHODS[settings.method].learns_from[-1]].name
+    if outcome.helped is False:
+        return Training([], 0, None, stages)
+    chosen = not log or log[0]["score"] is not None
+    chosen_on = settings.sets[subject(run)].name if chosen else None
     return Training(log, outcome.best_epoch, chosen_on, stages)
 
 
-def _own_export(run: Run) -> Grader | None:
+def _own_export(run: Run, judged: LabelledSet) -> Grader | None:
     """The run's `model.onnx`, if it has the run's settings and history and answers as it does."""
     try:
         grader = Grader(run.folder / "model.onnx")
     except ModelError:
         return None
     card, settings, trained = grader.card, run.settings, run.trained()
-    stated = card.method, card.seed, card.preprocessing, card.decision, card.lineage
     recipe = settings.recipe
-    if stated != (
-        settings.method,
-        settings.seed,
-        recipe.preprocessing,
-        recipe.decision,
-        trained.lineage,
-    ):
-        return None
-    subject = _validation_split(run, _domains(run)[0])
-    return grader if _answers_alike(grader, trained.network, subject) else None
+    stated = card.method, card.seed, card.preprocessing, card.decision, card.lineage
+    true = run.method, settings.seed, recipe.preprocessing, recipe.decision, trained.lineage
+    return grader if stated == true and _answers_alike(grader, trained.network, judged) else None
 
 
 def _answers_alike(grader: Grader, network: Network, labelled: LabelledSet) -> bool:
@@ -110,7 +124,7 @@ def _answers_alike(grader: Grader, network: Network, labelled: LabelledSet) -> b
     few = (labelled.samples[at] for at in some_positions(len(labelled.samples), _TRIAL_KNEES))
     knees = (explain(grader, sample).knee for sample in few)
     answers = [
-        (knee.evidence.crop, knee.probabilities, knee.evidence.features)
+        (knee.evidence.crop, knee.evidence.probabilities, knee.evidence.features)
         for knee in knees
         if knee and knee.evidence
     ]

@@ -20,6 +20,7 @@ class Augmentation:
         cut: Share of the height that the film's edge may take from the top or the bottom. A
             fifth as much of either side may be covered in flat grey.
         scanner: Strength of changes in gamma, sharpness, local contrast and noise; 1 is usual.
+        upside_down: Also flip half of the views from top to bottom.
     """
 
     degrees: float = 10
@@ -28,10 +29,13 @@ class Augmentation:
     stretch: float = 0
     cut: float = 0
     scanner: float = 0
+    upside_down: bool = False
 
     def __call__(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        """Return one view of each image; both are (N, 1, H, W) floats from 0 to 1."""
+        """Return one view of each image; both are (N, C, H, W) floats from 0 to 1."""
         images = self._warp(images, generator)
+        if self.upside_down:
+            images = torch.where(_spread(1, images, generator)[0] < 0, images.flip(2), images)
         if self.cut:
             left, right, grey = _spread(3, images, generator)
             across = torch.linspace(0, 1, images.shape[3], device=images.device)

@@ -10,6 +10,9 @@ from kda.errors import SetupError, UsageError
 IMAGENET = "imagenet"
 RANDOM = "random"
 
+_AS_PUBLISHED = {"vgg": {"drop_rate": 0.5}, "convnext": {"drop_path_rate": 0.1}}
+"""Regularisers that these families were published with, and that timm leaves off."""
+
 
 def full_name(name: str) -> str:
     """Check a timm name. Plain `resnet18` means torchvision's weights, as in the knee paper."""
@@ -31,6 +34,7 @@ def create_backbone(name: str, weights: str, **options: Any) -> Any:
         SetupError: The weights cannot be had.
     """
     name = full_name(name)
+    options |= next((one for kind, one in _AS_PUBLISHED.items() if name.startswith(kind)), {})
     if weights == RANDOM:
         return timm.create_model(name, **options)
     if weights != IMAGENET:

@@ -35,16 +35,32 @@ class CachedImage(BaseModel):
 
     knees: list[CachedKnee] = []
     reason: str | None = None
+    damaged: bool = False
     fingerprint: str = ""
 
 
 _INDEX = TypeAdapter(list[CachedImage])
+_CROPPING_CODE = ("crops", "fingerprints", "locator", "reading/**/*", "sides", "skyline", "windows")
 
 
 def cached_crops(
+    paths: Sequence[Path], preprocessing: Preprocessing, *, skip_damaged: bool = False
+) -> tuple[NDArray[np.uint8], list[CachedImage]]:
+    """Return the crops of these images, and an entry for each image.
+
+    Raises:
+        DataError: A file cannot be opened or, without `skip_damaged`, decoded.
+    """
+    pixels, images = _remembered(paths, preprocessing)
+    for path, image in zip(paths, images, strict=True):
+        if image.damaged and not skip_damaged:
+            raise DataError(f"Cannot use {path}: {image.reason}")
+    return pixels, images
+
+
+def _remembered(
     paths: Sequence[Path], preprocessing: Preprocessing
 ) -> tuple[NDArray[np.uint8], list[CachedImage]]:
-    """Return the (K, H, W) crops of these images, and an entry for each image."""
     folder = cache_folder() / "crops"
     stem = folder / _key(paths, preprocessing)
     crops, index = stem.with_suffix(".bin"), stem.with_suffix(".json")
@@ -62,14 +78,14 @@ def _mapped(
     images = _INDEX.validate_json(index.read_bytes())
     count = sum(knee.reason is None for image in images for knee in image.knees)
     pixels = np.memmap(crops, np.uint8, "r") if count else np.empty(0, np.uint8)
-    return pixels.reshape(count, preprocessing.height, preprocessing.width), images
+    return pixels.reshape(count, *preprocessing.shape), images
 
 
 def _key(paths: Sequence[Path], preprocessing: Preprocessing) -> str:
     """A hash of the files, and of the settings and code that turn them into crops."""
     digest = hashlib.sha256(preprocessing.model_dump_json().encode())
     package = Path(kda.__file__).parent
-    for source in sorted([*package.glob("*.py"), *package.glob("reading/**/*.py")]):
+    for source in sorted(path for code in _CROPPING_CODE for path in package.glob(f"{code}.py")):
         digest.update(source.read_bytes())
     if preprocessing.locate:
         digest.update(BUNDLED_LOCATOR.read_bytes())
@@ -103,11 +119,13 @@ def _decode(
     preprocessing: Preprocessing, locator: Locator | None, path: Path
 ) -> tuple[CachedImage, list[Crop]]:
     try:
-        film = read(path)
+        film = read(path, colour=preprocessing.colour)
         crops = knee_crops(film, preprocessing, locator)
     except RefusalError as error:
         return CachedImage(reason=str(error)), []
     except ImageError as error:
         # Caching a passing fault, such as a lost mount, would drop the image from every run.
-        raise DataError(f"Cannot use {path}: {error}") from error
+        if getattr(error.__cause__, "errno", None) or isinstance(error.__cause__, MemoryError):
+            raise DataError(f"Cannot use {path}: {error}") from error
+        return CachedImage(reason=str(error), damaged=True), []
     return CachedImage(fingerprint=fingerprint(film).hex()), crops

@@ -1,6 +1,7 @@
 """Choosing where, and in which precision, networks run."""
 
 import functools
+import os
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ def training_device() -> torch.device:
     """Return CUDA when present, else the CPU, set up so that one seed gives one result."""
     if torch.cuda.is_available():
         torch.backends.cudnn.deterministic = True
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         return torch.device("cuda")
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     allocator.reuse_large_blocks(largest=2**30, spare=2**30)

@@ -1,7 +1,8 @@
-"""A labelled split as crops, and what a network makes of them."""
+"""A split as crops, and what a network makes of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,10 +11,11 @@ from torch import Tensor
 from torch.backends import cudnn
 
 from kda import metrics
-from kda.card import GRADES, Decision, Preprocessing
-from kda.data.sets import Sample, paired_films
+from kda.card import Decision, Preprocessing
+from kda.data.sets import Sample, Side, paired_films
 from kda.errors import DataError, RefusalError
 from kda.sides import knees_meant
+from kda_models import distributed
 from kda_models.augment import Augmentation
 from kda_models.cache import cached_crops
 from kda_models.device import mixed_precision, training_device
@@ -22,6 +24,9 @@ from kda_models.network import Network
 Rows = NDArray[np.int64]
 
 _BATCH = 32
+_NO_GRADE = -1
+LEAST_POOL = 20
+_NOT_WHOLE_FILMS = " For exact crops pass --no-locate, and for other pictures than knees, --task."
 
 
 @dataclass(frozen=True)
@@ -29,30 +34,38 @@ class Knees:
     """Labelled images, ready for a network.
 
     Attributes:
-        pixels: (K, H, W) crops, usually mapped from disk.
+        pixels: (K, H, W) or (K, H, W, 3) crops, usually mapped from disk.
         rows: (N, 2) the crops that each label may mean. They differ only for a film of both knees
             with one grade, which is the worse knee's.
-        grades: (N,).
+        grades: (N,). Negative for unlabelled images.
+        ordinal: Whether the grades are ordered.
+        samples: The one behind each label, as loaded.
         fingerprints: Of each usable image, from `kda.fingerprints.fingerprint`.
-        refused: The samples left out, with the reason.
+        refused: Why each image that is left out was, by its path and its label's side.
     """
 
     pixels: NDArray[np.uint8]
     rows: Rows
     grades: Rows
+    ordinal: bool = True
+    samples: tuple[Sample, ...] = ()
     fingerprints: tuple[bytes, ...] = ()
-    refused: tuple[tuple[Sample, str], ...] = ()
+    refused: tuple[tuple[tuple[Path, Side | None], str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.grades)
 
     def take(self, indices: Rows) -> "Knees":
         """These of the labelled images."""
-        return Knees(self.pixels, self.rows[indices], self.grades[indices])
+        return Knees(self.pixels, self.rows[indices], self.grades[indices], self.ordinal)
 
     def images(self) -> Tensor:
-        """Each label's first crop, as (N, 1, H, W) floats on the training device."""
+        """Each label's first crop, as (N, C, H, W) floats on the training device."""
         return as_images(self.pixels[self.rows[:, 0]])
+
+    def labels(self) -> Tensor:
+        """The grades, on the training device."""
+        return torch.from_numpy(self.grades).to(training_device(), non_blocking=True)
 
     def batches(self, size: int = _BATCH) -> Iterator["Knees"]:
         """The images in order, a few at a time."""
@@ -70,7 +83,8 @@ class Knees:
         if not pairs.size:
             return self
         crops, index = self.take(pairs).every_crop()
-        severity = embed(network, crops)[0].cpu().numpy() @ np.arange(len(GRADES))
+        probabilities = embed(network, crops)[0].cpu().numpy()
+        severity = probabilities @ np.arange(probabilities.shape[1])
         rows = self.rows.copy()
         rows[pairs] = rows[pairs, severity[index].argmax(axis=1)][:, None]
         return replace(self, rows=rows)
@@ -81,20 +95,48 @@ class Knees:
         views = [self.pixels]
         for start in [*range(0, len(self.pixels), _BATCH)] * (times - 1):
             view = augmentation(as_images(self.pixels[start : start + _BATCH]), generator)
-            views.append((view[:, 0] * 255).round().clamp(0, 255).byte().cpu().numpy())
+            view = (view.movedim(1, 3).squeeze(3) * 255).round().clamp(0, 255)
+            views.append(view.byte().cpu().numpy())
         rows = np.concatenate([self.rows + copy * len(self.pixels) for copy in range(times)])
         grades = np.tile(self.grades, times)
         return replace(self, pixels=np.concatenate(views), rows=rows, grades=grades)
+
+    def folds(self, count: int) -> Rows:
+        """Deal the samples into folds with like mixes of grades, keeping each patient in one.
+
+        Raises:
+            DataError: They are all one patient's.
+        """
+        by_grade = sorted(self.samples, key=lambda sample: sample.grade)
+        place = {group: at for at, group in enumerate({one.group: 0 for one in by_grade})}
+        if len(place) < 2:
+            raise DataError("The labels are all of one patient or film; add others.")
+        return np.array([place[sample.group] % count for sample in self.samples])
+
+    def worse(self, probabilities: NDArray[np.floating]) -> NDArray[np.floating]:
+        """From the probabilities of `every_crop`, those of the crop that each label means."""
+        index = self.every_crop()[1]
+        severity = probabilities @ np.arange(probabilities.shape[1])
+        return np.asarray(probabilities[index[np.arange(len(self)), severity[index].argmax(1)]])
 
     def figures(
         self, probabilities: NDArray[np.floating], rule: Decision
     ) -> dict[str, float | None]:
         """Score the probabilities of `every_crop` against the labels."""
-        predicted = rule.grades(probabilities)[self.every_crop()[1]].max(axis=1)
-        return metrics.score(metrics.confusion_matrix(self.grades, predicted, len(GRADES)))
+        return self.score(self.worse(probabilities), rule)
+
+    def score(self, answers: NDArray[np.floating], rule: Decision) -> dict[str, float | None]:
+        """Score one row of probabilities for each label."""
+        confusion = metrics.confusion_matrix(self.grades, rule.grades(answers), answers.shape[1])
+        return metrics.score(confusion, ordinal=self.ordinal)
 
 
-def load_knees(samples: Sequence[Sample], preprocessing: Preprocessing, name: str) -> Knees:
+NO_KNEES = Knees(np.empty((0, 0, 0), np.uint8), np.empty((0, 2), np.int64), np.empty(0, np.int64))
+
+
+def load_knees(
+    samples: Sequence[Sample], preprocessing: Preprocessing, name: str, *, ordinal: bool = True
+) -> Knees:
     """Decode samples, or take them from the cache.
 
     Raises:
@@ -102,28 +144,61 @@ def load_knees(samples: Sequence[Sample], preprocessing: Preprocessing, name: st
     """
     pixels, images = cached_crops([sample.path for sample in samples], preprocessing)
     pairs = paired_films(samples)
-    rows, grades, fingerprints, refused = [], [], [], []
+    rows, kept, fingerprints, refused = [], [], [], []
     for sample, image in zip(samples, images, strict=True):
         try:
             meant = knees_meant(image.knees, sample.side, paired=sample.path in pairs)
         except RefusalError as error:
-            refused.append((sample, image.reason or str(error)))
+            refused.append(((sample.path, sample.side), image.reason or str(error)))
             continue
         rows.append((meant[0].row, meant[-1].row))
-        grades.append(sample.grade)
+        kept.append(sample)
         fingerprints.append(bytes.fromhex(image.fingerprint))
     if len(refused) > len(rows):
-        advice = " If the images are exact crops, pass --no-locate." if preprocessing.locate else ""
+        advice = _NOT_WHOLE_FILMS if preprocessing.locate else ""
         raise DataError(
             f"{len(refused)} of {len(samples)} images in {name} are refused, such as "
-            f"{refused[0][0].path.name}: {refused[0][1]}{advice}"
+            f"{refused[0][0][0].name}: {refused[0][1]}{advice}"
         )
-    return Knees(pixels, np.array(rows), np.array(grades), tuple(fingerprints), tuple(refused))
+    grades = np.array([sample.grade for sample in kept])
+    return Knees(
+        pixels, np.array(rows), grades, ordinal, tuple(kept), tuple(fingerprints), tuple(refused)
+    )
+
+
+def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str) -> Knees:
+    """Decode unlabelled images, leaving out what is refused or damaged. Every knee counts.
+
+    They are ordered by content, since a path may tell a grade.
+
+    Raises:
+        DataError: Too few can be used.
+    """
+    pixels, images = cached_crops(paths, preprocessing, skip_damaged=True)
+    rows, fingerprints, refused = [], [], []
+    for path, image in sorted(zip(paths, images, strict=True), key=lambda one: one[1].fingerprint):
+        usable = [knee.row for knee in image.knees if knee.reason is None]
+        rows += [(row, row) for row in usable]
+        if usable:
+            fingerprints.append(bytes.fromhex(image.fingerprint))
+        else:
+            refused.append(((path, None), image.reason or str(image.knees[0].reason)))
+    if len(rows) < LEAST_POOL:
+        example = f" {refused[0][0][0].name} is refused: {refused[0][1]}" if refused else ""
+        raise DataError(
+            f"{name} has {len(rows)} usable unlabelled images, and at least {LEAST_POOL} are "
+            f"needed.{example}"
+        )
+    grades = np.full(len(rows), _NO_GRADE)
+    return Knees(
+        pixels, np.array(rows), grades, fingerprints=tuple(fingerprints), refused=tuple(refused)
+    )
 
 
 def as_images(crops: NDArray[np.uint8]) -> Tensor:
-    """Turn (N, H, W) bytes into the network's input, on the training device."""
-    return torch.tensor(crops).to(training_device(), non_blocking=True)[:, None] / 255
+    """Turn crops into the network's input, on the training device."""
+    images = torch.tensor(crops).to(training_device(), non_blocking=True)
+    return (images[:, None] if crops.ndim == 3 else images.movedim(3, 1)) / 255
 
 
 @torch.no_grad()
@@ -131,16 +206,25 @@ def embed(network: Network, knees: Knees) -> tuple[Tensor, Tensor]:
     """The probabilities and features of each label's first crop, from one plain look."""
     network.eval()
     with mixed_precision(training_device()):
-        logits, features = zip(*(network(batch.images()) for batch in knees.batches()), strict=True)
-    return torch.cat(logits).softmax(dim=1), torch.cat(features)
+        outputs = [distributed.shared(network, batch.images()) for batch in knees.batches()]
+    logits, features = map(torch.cat, zip(*outputs, strict=True))
+    return logits.softmax(dim=1), features
 
 
 @torch.no_grad()
-def predict(network: Network, knees: Knees, *, exact: bool = False) -> NDArray[np.float32]:
-    """The probabilities of `every_crop` as the exported file computes them; `exact` in float32."""
+def answers(network: Network, knees: Knees, *, exact: bool = False) -> tuple[Tensor, Tensor]:
+    """As `embed`, but as the exported file computes them; with `exact`, in float32."""
     network.eval()
-    crops = knees.every_crop()[0]
     # A GPU rounds even float32 convolutions to TF32 unless it is told not to.
     with cudnn.flags(enabled=False) if exact else mixed_precision(training_device()):
-        answers = [network.answer(batch.images())[0] for batch in crops.batches(_BATCH // 2)]
-    return torch.cat(answers).cpu().numpy()
+        outputs = [
+            distributed.shared(lambda images: network.answer(images)[:2], batch.images())
+            for batch in knees.batches(_BATCH // 2)
+        ]
+    probabilities, features = map(torch.cat, zip(*outputs, strict=True))
+    return probabilities, features
+
+
+def predict(network: Network, knees: Knees, *, exact: bool = False) -> NDArray[np.float32]:
+    """The probabilities of `every_crop`, as from `answers`."""
+    return answers(network, knees.every_crop()[0], exact=exact)[0].cpu().numpy()

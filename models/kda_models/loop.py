@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,45 +18,41 @@ from torch import Tensor, nn
 
 from kda.errors import RunError
 from kda.files import write_text
-from kda_models import checkpoints
+from kda_models import checkpoints, distributed
 from kda_models.device import compute_type
 from kda_models.progress import console, progress_bar
+from kda_models.schedule import Schedule
 
 Record = dict[str, Any]
 
 CHECKPOINT = "checkpoint.safetensors"
 LOG = "log.jsonl"
-_WARM_UP = 0.1
 
 
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
-    """Settings of the optimiser, which is Adam with decoupled weight decay.
+class CollapseError(RunError):
+    """Training went wrong, and left no usable model."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One epoch's place in its run, and its randomness.
 
     Attributes:
-        epochs: The most epochs.
-        learning_rate: The highest rate.
-        weight_decay: For weight matrices and kernels only.
-        anneal: Warm the rate up, then lower it along a cosine. Otherwise it is constant.
-        average: Validate and keep a moving average of the weights over about this share of the
-            run. With 0, the weights themselves.
-        patience: Stop after this many epochs without a better validation score.
+        number: From 0.
+        count: How many the schedule has.
+        generator: For draws on the training device.
+        average: The moving average of the network, or the network if the schedule keeps none.
     """
 
-    epochs: int
-    learning_rate: float
-    weight_decay: float = 0
-    anneal: bool = False
-    average: float = 0
-    patience: int | None = None
+    number: int
+    count: int
+    generator: torch.Generator
+    average: Any
 
-    def rate(self, progress: float) -> float:
-        """The learning rate when this share of all steps is done."""
-        if not self.anneal:
-            return self.learning_rate
-        cooling = max(progress - _WARM_UP, 0) / (1 - _WARM_UP)
-        warmth = min(progress / _WARM_UP + 0.04, 1)
-        return self.learning_rate * warmth * (1 + math.cos(math.pi * min(cooling, 1))) / 2
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """For draws on the host."""
+        return np.random.default_rng(self.generator.initial_seed())
 
 
 class Task(Protocol):
@@ -65,25 +62,37 @@ class Task(Protocol):
     def steps(self) -> int:
         """About how many losses an epoch yields."""
 
-    def losses(self, generator: torch.Generator) -> Iterator[Tensor]:
+    @property
+    def criterion(self) -> str | None:
+        """The figure whose highest value chooses the epoch. With None the last one is kept."""
+
+    def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield one epoch's losses. The loop steps on each before it asks for the next."""
 
     def validate(self, network: Any) -> Record:
-        """Return figures for the log. The first is the score, and higher is better."""
+        """Return figures for the log."""
 
 
 def fit(
-    network: nn.Module, task: Task, schedule: Schedule, *, folder: Path, seed: int
+    network: nn.Module,
+    task: Task,
+    schedule: Schedule,
+    *,
+    folder: Path,
+    seed: int,
+    extras: nn.Module | None = None,
 ) -> list[Record]:
     """Train `network` and leave it with the weights of the best epoch, the later one on a tie.
 
     The whole state is saved to `folder` after each epoch, and taken up from there if present.
+    `extras` are further layers that learn beside the network and are then dropped.
 
     Returns:
         One record per epoch, as in the folder's `log.jsonl`.
     """
-    trainer = _Trainer(network, schedule, task.steps)
-    log = trainer.restore(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else []
+    trainer = _Trainer(network, extras or nn.Module(), schedule, task.steps)
+    resuming = distributed.by_leader((folder / CHECKPOINT).exists)
+    log = trainer.restore(folder / CHECKPOINT) if resuming else []
     if log:
         console.print(f"Resuming after epoch {len(log)}.")
     with progress_bar() as bar:
@@ -92,30 +101,28 @@ def fit(
         )
         while len(log) < schedule.epochs and not _stalled(log, schedule.patience):
             started = time.monotonic()
+            generator = _seeded(seed, len(log), trainer.device)
             losses: list[Tensor] = []
-            for loss in task.losses(_seeded(seed, len(log), trainer.device)):
+            for loss in task.losses(Epoch(len(log), schedule.epochs, generator, trainer.judged)):
                 trainer.step(loss, len(log) * task.steps + len(losses))
                 losses.append(loss.detach())
                 bar.advance(line)
+            mean_loss = torch.stack(losses).mean().item()
+            if not math.isfinite(mean_loss):
+                raise CollapseError("Training diverged: its loss is not a number. Lower the rate.")
+            distributed.average([*network.buffers(), *trainer.judged.buffers()])
             figures = task.validate(trainer.judged.eval())
-            name, score = next(iter(figures.items()))
-            best = all(score >= record["score"] for record in log)
+            score = figures[task.criterion] if task.criterion else None
+            best = score is None or all(score >= record["score"] for record in log)
             if best:
                 trainer.best = copy.deepcopy(trainer.judged.state_dict())
             log.append(
                 {"epoch": len(log) + 1, "score": score, "best": best, **figures}
-                | {"loss": torch.stack(losses).mean().item()}
-                | {"seconds": round(time.monotonic() - started, 2)}
+                | {"loss": mean_loss, "seconds": round(time.monotonic() - started, 2)}
             )
-            trainer.save(folder / CHECKPOINT, log)
+            distributed.by_leader(lambda: trainer.save(folder / CHECKPOINT, log))
             _write_log(folder, log)
-            left = datetime.timedelta(
-                seconds=round((schedule.epochs - len(log)) * log[-1]["seconds"])
-            )
-            console.print(
-                f"Epoch {len(log)}/{schedule.epochs}: loss {log[-1]['loss']:.3f}, "
-                f"validation {name} {score:.3f}, up to {left} left"
-            )
+            console.print(_summary(log[-1], schedule.epochs, task.criterion))
     _write_log(folder, log)
     network.load_state_dict(trainer.best)
     network.eval()
@@ -128,14 +135,21 @@ def best_epoch(log: list[Record]) -> int:
 
 
 def _stalled(log: list[Record], patience: int | None) -> bool:
-    if patience is None or not log:
+    if patience is None or not log or log[0]["score"] is None:
         return False
     first_best: int = max(log, key=lambda record: record["score"])["epoch"]
     return len(log) - first_best >= patience
 
 
 def _write_log(folder: Path, log: list[Record]) -> None:
-    write_text(folder / LOG, "".join(json.dumps(record) + "\n" for record in log))
+    if distributed.is_leader():
+        write_text(folder / LOG, "".join(json.dumps(record) + "\n" for record in log))
+
+
+def _summary(record: Record, epochs: int, criterion: str | None) -> str:
+    left = datetime.timedelta(seconds=round((epochs - record["epoch"]) * record["seconds"]))
+    score = f"validation {criterion} {record['score']:.3f}, " if criterion else ""
+    return f"Epoch {record['epoch']}/{epochs}: loss {record['loss']:.3f}, {score}up to {left} left"
 
 
 def _seeded(seed: int, epoch: int, device: torch.device) -> torch.Generator:
@@ -148,15 +162,17 @@ def _seeded(seed: int, epoch: int, device: torch.device) -> torch.Generator:
 class _Trainer:
     """Everything that changes while a network trains."""
 
-    def __init__(self, network: nn.Module, schedule: Schedule, steps_per_epoch: int) -> None:
+    def __init__(
+        self, network: nn.Module, extras: nn.Module, schedule: Schedule, steps_per_epoch: int
+    ) -> None:
+        distributed.share_batch_norm(network)
         self.device = next(network.parameters()).device
         self._network = network
+        self._extras = extras.to(self.device)
         self._schedule = schedule
         self._total_steps = max(schedule.epochs * steps_per_epoch, 1)
-        decayed = [weight for weight in network.parameters() if weight.ndim > 1]
-        others = [weight for weight in network.parameters() if weight.ndim <= 1]
-        groups: list[dict[str, Any]] = [{"params": decayed}, {"params": others, "weight_decay": 0}]
-        self._optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
+        self._weights = dict([*network.named_parameters(), *extras.named_parameters("extras")])
+        self._optimiser = schedule.optimiser(self._weights)
         self._scaler = torch.GradScaler(
             self.device.type, enabled=compute_type(self.device) == torch.float16
         )
@@ -167,8 +183,9 @@ class _Trainer:
 
     def step(self, loss: Tensor, number: int) -> None:
         for group in self._optimiser.param_groups:
-            group["lr"] = self._schedule.rate(number / self._total_steps)
+            group["lr"] = group["share"] * self._schedule.rate(number / self._total_steps)
         self._scaler.scale(loss).backward()
+        distributed.average(weight.grad for weight in self._weights.values())
         self._scaler.step(self._optimiser)
         self._scaler.update()
         self._optimiser.zero_grad(set_to_none=True)
@@ -178,6 +195,7 @@ class _Trainer:
     def save(self, path: Path, log: list[Record]) -> None:
         moments = self._optimiser.state_dict()["state"]
         groups = {"network": self._network.state_dict(), "best": self.best}
+        groups["extras"] = self._extras.state_dict()
         groups |= {f"adam{index}": state for index, state in moments.items()}
         if self._average:
             groups["average"] = self.judged.state_dict()
@@ -189,14 +207,15 @@ class _Trainer:
         except RunError as error:
             raise RunError(f"{path} is damaged; delete it to train this run anew.") from error
         self._network.load_state_dict(groups.pop("network"))
+        self._extras.load_state_dict(groups.pop("extras", {}))
         self.best = groups.pop("best")
         if self._average:
             self.judged.load_state_dict(groups.pop("average"))
         moments = {int(name.removeprefix("adam")): state for name, state in groups.items()}
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-        # Fused Adam walks raw memory, so moments must be laid out like their channels-last weights.
+        # Fused steps walk raw memory, so moments must be laid out like their channels-last weights.
         for weight, state in self._optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
+            for name in state.keys() - {"step"}:
                 state[name] = torch.empty_like(weight).copy_(state[name])
         if note["scaler"]:
             self._scaler.load_state_dict(note["scaler"])

@@ -7,8 +7,12 @@ from torch.nn import functional
 
 
 def emd(logits: Tensor, grades: Tensor) -> Tensor:
-    """Each sample's squared earth mover's distance from its grade, summed over grades."""
-    reached = torch.arange(logits.shape[1], device=logits.device) >= grades[:, None]
+    """Each sample's squared earth mover's distance from its grade, summed over grades.
+
+    `grades` are whole numbers, or a row of probabilities for each sample.
+    """
+    steps = torch.arange(logits.shape[1], device=logits.device)
+    reached = steps >= grades[:, None] if grades.ndim == 1 else grades.cumsum(dim=1)
     return (logits.softmax(dim=1).cumsum(dim=1) - reached.to(logits.dtype)).square().sum(dim=1)
 
 

@@ -5,11 +5,13 @@ from typing import Literal
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from timm.models import group_parameters
 from torch import Tensor, nn
 from torch.nn import functional
 
 from kda.card import GRADES
 from kda_models.backbones import create_backbone
+from kda_models.necks import NECKS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,30 +23,49 @@ class Architecture:
         scaling: "image" standardises each image and feeds one channel. "imagenet" feeds three,
             scaled by ImageNet's mean and deviation.
         mirror: Grade the image and its mirror image, and average.
+        classes: How many it tells apart.
+        neck: A name in `NECKS`: the layers between the backbone and the last one.
+        conditional: The differences between neighbouring outputs are the log odds of passing each
+            grade, once it is reached, as in CORN.
     """
 
     backbone: str
     scaling: Literal["image", "imagenet"]
     mirror: bool
+    classes: int = len(GRADES)
+    neck: Literal["none", "bottleneck", "gate"] = "none"
+    conditional: bool = False
 
 
 class Network(nn.Module):
-    """Takes (N, 1, H, W) floats from 0 to 1. `weights` is as in `create_backbone`."""
+    """Takes (N, 1 or 3, H, W) floats from 0 to 1. `weights` is as in `create_backbone`."""
 
     def __init__(self, architecture: Architecture, weights: str) -> None:
         super().__init__()
         self.architecture = architecture
         channels = 1 if architecture.scaling == "image" else 3
-        # VGG was published with dropout between its dense layers, which timm leaves off.
-        extra = {"drop_rate": 0.5} if architecture.backbone.startswith("vgg") else {}
         self.backbone = create_backbone(
-            architecture.backbone, weights, in_chans=channels, num_classes=0, **extra
+            architecture.backbone, weights, in_chans=channels, num_classes=0
         )
         config = self.backbone.pretrained_cfg
         self._fixed_size = config["input_size"][1:] if config.get("fixed_input_size") else None
         with torch.no_grad():
             sample = torch.zeros(1, channels, *config["input_size"][1:])
-            self.head = nn.Linear(self.backbone.eval()(sample).shape[1], len(GRADES))
+            width = self.backbone.eval()(sample).shape[1]
+            self.neck = NECKS[architecture.neck](width)
+            width = self.neck.eval()(torch.zeros(1, width)).shape[1]
+        self.head = nn.Linear(width, architecture.classes)
+
+    def stages(self) -> list[list[nn.Parameter]]:
+        """The backbone's weights by depth: its stem, then each stage."""
+        names = group_parameters(self.backbone, self.backbone.group_matcher(coarse=True))
+        return [list(map(self.backbone.get_parameter, stage)) for stage in names.values()]
+
+    def freeze(self, stages: int) -> None:
+        """Let all but the first `stages` learn."""
+        for depth, weights in enumerate(self.stages()):
+            for weight in weights:
+                weight.requires_grad_(depth >= stages)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits and the features, both in float32."""
@@ -78,8 +99,9 @@ class Network(nn.Module):
         return encoded
 
     def _pool(self, encoded: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.backbone.forward_head(encoded).float()
-        return self.head(features).float(), features
+        features = self.neck(self.backbone.forward_head(encoded)).float()
+        logits = self.head(features).float()
+        return _chained(logits) if self.architecture.conditional else logits, features
 
     def _activation(self, encoded: Tensor) -> Tensor:
         """Class activation maps. Behind dense layers, as in VGG, only the features' strength."""
@@ -89,6 +111,14 @@ class Network(nn.Module):
             encoded = tokens.unflatten(1, (side if side**2 == tokens.shape[1] else 1, -1))
         elif getattr(self.backbone, "output_fmt", "NCHW") != "NHWC":
             encoded = encoded.permute(0, 2, 3, 1)
-        if encoded.shape[3] == self.head.in_features:
-            return (encoded.float() @ self.head.weight.T).permute(0, 3, 1, 2)
-        return encoded.abs().mean(dim=3)[:, None].repeat(1, len(GRADES), 1, 1)
+        if encoded.shape[3] == self.head.in_features and self.architecture.neck != "bottleneck":
+            maps: Tensor = self.neck(encoded.float()) @ self.head.weight.T
+            return maps.permute(0, 3, 1, 2)
+        return encoded.abs().mean(dim=3)[:, None].repeat(1, self.architecture.classes, 1, 1)
+
+
+def _chained(outputs: Tensor) -> Tensor:
+    """The log probability of passing each lower grade and then stopping."""
+    odds = outputs[:, 1:] - outputs[:, :-1]
+    reached = functional.pad(-functional.softplus(-odds).cumsum(dim=1), (1, 0))
+    return reached + functional.pad(-functional.softplus(odds), (0, 1))

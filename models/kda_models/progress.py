@@ -24,7 +24,7 @@ def progress_bar() -> Progress:
         transient=True,
         refresh_per_second=2,
         speed_estimate_period=600,
-        disable=not console.is_terminal,
+        disable=console.quiet or not console.is_terminal,
     )
 
 

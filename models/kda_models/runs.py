@@ -8,26 +8,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, PlainValidator
 
-from kda.card import Versioned
+from kda.card import GRADES, Task, Versioned
 from kda.data import Sample
 from kda.data.sets import Side, Split
 from kda.errors import RunError
 from kda.files import replacing, write_text
-from kda_models.loop import CHECKPOINT
-from kda_models.methods.base import Domain
+from kda_models import distributed
+from kda_models.loop import CHECKPOINT, LOG, Record
+from kda_models.material import Domain
 from kda_models.progress import console
 from kda_models.recipes import Recipe
 from kda_models.weights import Trained
 
 Stored = TypeVar("Stored", bound=BaseModel)
 Figures = dict[str, float | None]
+_AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
-FORMAT = 1
+FORMAT = 2
 RUNS = Path("runs")
 _LATEST = RUNS / "latest.txt"
 
@@ -40,26 +42,49 @@ class SetIdentity(BaseModel):
 
 
 class Settings(BaseModel):
-    """All that decides a run's result. An unfinished run resumes only under equal settings."""
+    """All that decides a run's result.
+
+    Attributes:
+        sets: The labelled sets.
+        pool: The target's images, if the method uses them without labels.
+        labels: How many of the target's labels are drawn; None is all.
+    """
 
     format: int = FORMAT
     method: str
     recipe: Recipe
     seed: int
+    task: Task = "knee"
+    classes: tuple[str, ...] = GRADES
     sets: dict[Domain, SetIdentity]
+    pool: SetIdentity | None = None
+    labels: int | None = None
     start: str | None
+    teacher: str | None = None
     weights: str
 
 
 class Member(BaseModel):
-    """One labelled image of a run's sets, and why training left it out, if it did."""
+    """One labelled image of a run's sets.
 
-    path: Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
+    Attributes:
+        refused: Why training left it out, if it did.
+        held_out: In cross-validation, its probabilities from a model that had not learned it.
+    """
+
+    path: _AnyPath
     grade: int
     split: Split
     side: Side | None
     group: str
     refused: str | None = None
+    held_out: list[float] | None = None
+
+    @classmethod
+    def of(cls, one: Sample, refused: str | None) -> "Member":
+        """All of a sample but what could identify its patient."""
+        kept = {name: getattr(one, name) for name in ("path", "grade", "split", "side", "group")}
+        return cls(**kept, refused=refused)
 
     def sample(self) -> Sample:
         """The image as a labelled set gives it."""
@@ -67,9 +92,10 @@ class Member(BaseModel):
 
 
 class Members(BaseModel):
-    """The split membership of each set."""
+    """The split membership of each set, and the images used without labels."""
 
     sets: dict[Domain, list[Member]]
+    pool: list[_AnyPath] = []
 
 
 class Outcome(BaseModel):
@@ -80,8 +106,11 @@ class Outcome(BaseModel):
         epochs: How many it trained.
         best_epoch: The one whose weights it kept.
         before: Figures on each set's validation split, if it started from a grading model.
-        after: The same for the weights that it kept.
+        after: The same for the weights that it trained.
         refused: How many training and validation images of each set it left out.
+        folds: If not 0, the target's figures come from cross-validation in so many folds.
+        helped: Whether the target's labels showed a gain; None if that was not judged. With
+            False, the run's model is its starting model.
     """
 
     start: str
@@ -90,6 +119,8 @@ class Outcome(BaseModel):
     before: dict[Domain, Figures]
     after: dict[Domain, Figures]
     refused: dict[Domain, int]
+    folds: int = 0
+    helped: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -113,15 +144,19 @@ class Run:
         return found
 
     @classmethod
-    def place(cls, settings: Settings, out: str | os.PathLike[str] | None) -> "Run":
-        """Choose the folder: `out`, else an unfinished run with these settings, else a new one."""
-        if out is not None:
-            return cls(Path(out))
-        for run in map(cls, sorted(RUNS.glob("*/"), reverse=True)):
-            if not run.finished and run._has(settings):
-                return run
-        now = datetime.datetime.now()
-        return cls(RUNS / f"{now:%Y%m%d-%H%M%S}-{settings.method}-{secrets.token_hex(2)}")
+    def place(cls, asked: Settings, out: str | os.PathLike[str] | None) -> tuple["Run", Settings]:
+        """Choose the folder: `out`, else an unfinished run with these settings, else a new one.
+
+        Returns:
+            The run, and the settings to train with. A run from an earlier release keeps its own.
+        """
+        for run in map(cls, [Path(out)] if out else sorted(RUNS.glob("*/"), reverse=True)):
+            if not run.finished and run._has(asked):
+                return run, run.settings
+        name = f"{datetime.datetime.now():%Y%m%d-%H%M%S}-{asked.method}-{secrets.token_hex(2)}"
+        run = cls(Path(out or RUNS / name))
+        run.check_free(asked)
+        return run, asked
 
     @property
     def finished(self) -> bool:
@@ -139,9 +174,27 @@ class Run:
         return self._read("members.json", Members).sets
 
     @property
+    def pool(self) -> list[Path]:
+        """The images that it used without labels."""
+        return self._read("members.json", Members).pool
+
+    @property
     def outcome(self) -> Outcome:
         """How it went."""
         return self._read("outcome.json", Outcome)
+
+    @property
+    def method(self) -> str:
+        """What made its model, as the card states it."""
+        return "unadapted" if self.outcome.helped is False else self.settings.method
+
+    @property
+    def log(self) -> list[Record]:
+        """One record for each epoch."""
+        try:
+            return [json.loads(line) for line in (self.folder / LOG).read_bytes().splitlines()]
+        except (OSError, ValueError) as error:
+            raise RunError(f"The {LOG} of {self.folder} is missing or damaged.") from error
 
     def trained(self) -> Trained:
         """Load the weights that it kept."""
@@ -160,11 +213,15 @@ class Run:
     @contextmanager
     def claimed(self, settings: Settings) -> Iterator[None]:
         """Hold the folder for training, against every other process."""
+        if not distributed.is_leader():
+            yield
+            return
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(self.folder / ".lock", timeout=0):
                 self.check_free(settings)
-                self._write("settings.json", settings)
+                if not self._has(settings):
+                    self._write("settings.json", settings)
                 yield
         except Timeout as error:
             raise RunError(f"Another process is training {self.folder}.") from error
@@ -177,22 +234,27 @@ class Run:
         except OSError:
             console.print(f"Cannot write {_LATEST}, so name this run when you export it.")
 
-    def record_members(self, members: dict[Domain, list[Member]]) -> None:
+    def record_members(self, members: Members) -> None:
         """Store the split membership."""
-        self._write("members.json", Members(sets=members))
+        self._write("members.json", members)
 
-    def finish(self, trained: Trained, outcome: Outcome) -> None:
+    def finish(self, trained: Trained, members: Members, outcome: Outcome) -> None:
         """Store the result, and drop the state that only resuming needs."""
         trained.save(self.folder / "model.safetensors")
+        self.record_members(members)
         self._write("outcome.json", outcome)
-        for path in [self.folder / CHECKPOINT, *self.folder.glob(".*.partial")]:
+        for path in [*self.folder.rglob(CHECKPOINT), *self.folder.glob(".*.partial")]:
             path.unlink(missing_ok=True)
 
     def _has(self, settings: Settings) -> bool:
         try:
-            return self.settings == settings
+            stored = self.settings
+            written = json.loads((self.folder / "settings.json").read_bytes())
         except RunError:
             return False
+        if stored.format >= FORMAT:
+            return stored == settings
+        return _agrees(written, settings.model_dump(mode="json") | {"format": stored.format})
 
     def _read(self, name: str, kind: type[Stored]) -> Stored:
         try:
@@ -206,3 +268,10 @@ class Run:
         write_text(
             self.folder / name, json.dumps(content.model_dump(), indent=1, default=str) + "\n"
         )
+
+
+def _agrees(written: Any, asked: Any) -> bool:
+    """Whether every setting that an earlier release wrote has the value that is asked for."""
+    if isinstance(written, dict) and isinstance(asked, dict):
+        return all(_agrees(value, asked.get(name)) for name, value in written.items())
+    return bool(written == asked)

@@ -1,36 +1,51 @@
-"""`train` and `adapt`: from labelled sets to a finished run."""
+"""`train` and `adapt`: from sets to a finished run."""
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
+from kda.card import Task
 from kda.data import LabelledSet, load_set
-from kda.errors import UsageError
+from kda.errors import DataError, UsageError
+from kda.reading import is_colour
+from kda_models import distributed
 from kda_models.backbones import IMAGENET
-from kda_models.job import BUNDLED, Job
+from kda_models.job import Job
+from kda_models.knees import LEAST_POOL
+from kda_models.material import Domain
 from kda_models.methods import METHODS
-from kda_models.methods.base import Domain
-from kda_models.recipes import Recipe, make_recipe
+from kda_models.recipes import Recipe, check_switches, for_task, make_recipe
 from kda_models.runs import Run, SetIdentity, Settings
+from kda_models.starts import BUNDLED
 
 SetSpec = str | os.PathLike[str] | LabelledSet
 Folder = str | os.PathLike[str]
 
 SEED = 1118
+_COLOUR_SAMPLE = 32
 
 
 def train(
     labelled: SetSpec,
     *,
+    task: Task | None = None,
     recipe: str | Recipe = "fast",
+    start: Folder | None = None,
+    teacher: Folder | None = None,
     weights: str = IMAGENET,
     seed: int = SEED,
     out: Folder | None = None,
 ) -> Run:
-    """Train a grader on one labelled set. The arguments are as in `adapt`."""
-    sets: dict[Domain, LabelledSet] = {"source": load_set(labelled)}
-    return _launch(sets, "source-only", recipe, None, weights, seed, out)
+    """Train a grader on one labelled set.
+
+    `teacher` is a finished run on the same classes and input, whose answers the new model learns
+    beside the labels. The other arguments are as in `adapt`.
+    """
+    sets: dict[Domain, LabelledSet] = {"source": load_set(labelled, task=task)}
+    method = "distil" if teacher else "source-only"
+    return _launch(sets, None, method, recipe, start, weights, seed, out, teacher=teacher)
 
 
 def adapt(
@@ -38,19 +53,26 @@ def adapt(
     target: SetSpec,
     *,
     method: str | None = None,
+    task: Task | None = None,
+    labels: int | None = None,
+    unlabelled: SetSpec | None = None,
     recipe: str | Recipe = "fast",
     start: Folder | None = None,
     weights: str = IMAGENET,
     seed: int = SEED,
     out: Folder | None = None,
 ) -> Run:
-    """Adapt a grader to a labelled target. Repeating an interrupted call resumes it.
+    """Adapt a grader to a target. Repeating an interrupted call resumes it.
 
     Args:
         source: The set that the grader comes from. None needs no source images, and starts from
             `start` or the bundled model.
-        target: The site's set. Its test split is never opened.
-        method: A name in `METHODS`. None is "contrastive", or "fine-tune" with no source.
+        target: The site's set, or a folder of images with no grades. No test label is used.
+        method: A name in `METHODS`. None chooses by what the target has; see `default_method`.
+        task: "knee", "ordinal" or "classes". None goes by the names of the classes.
+        labels: Use only this many of the target's training labels, drawn by the seed, and none of
+            its other images.
+        unlabelled: More images from the target's site. Any grades that they have are ignored.
         recipe: "fast", "paper" or a `Recipe`.
         start: A finished run to start from, or "bundled". With None, a method that needs a model
             of the source takes the bundled one if the source is KneeKL, and else trains one first.
@@ -61,60 +83,130 @@ def adapt(
     Raises:
         DataError: A set is bad.
         UsageError: The options do not fit together.
-        RunError: The folder holds something else.
+        RunError: The folder holds something else, or training failed.
     """
-    method = method or ("fine-tune" if source is None else "contrastive")
-    if method not in METHODS:
-        raise UsageError(f"There is no method '{method}'; choose from {', '.join(METHODS)}.")
-    sets: dict[Domain, LabelledSet] = {} if source is None else {"source": load_set(source)}
-    sets["target"] = load_set(target)
-    if source is None and "source" in METHODS[method].learns_from:
+    if method is not None and (method not in METHODS or method == "distil"):
+        names = ", ".join(name for name in METHODS if name != "distil")
+        raise UsageError(f"There is no method '{method}'; choose from {names}.")
+    sets: dict[Domain, LabelledSet] = {}
+    classes = None
+    if source is not None:
+        sets["source"] = load_set(source, task=task)
+        task, classes = sets["source"].task, sets["source"].classes
+    elif start not in (None, BUNDLED):
+        earlier = Run.open(start).settings
+        task, classes = earlier.task, earlier.classes
+    site = load_set(target, task=task, classes=classes, ungraded=True)
+    pool = dict.fromkeys(site.pool if labels is None else ())
+    if unlabelled is not None:
+        pool |= dict.fromkeys(load_set(unlabelled, task=task, classes=classes, ungraded=True).pool)
+    spare = _spare(site, pool, labels)
+    method = method or default_method(source is not None, bool(site.samples), len(spare))
+    chosen = METHODS[method]
+    if source is None and chosen.needs_source:
         raise UsageError(f"The method {method} needs --source.")
-    if source is None and METHODS[method].needs_source_model:
+    if source is None and chosen.needs_source_model is not False:
         start = start or BUNDLED
-    if start not in (None, BUNDLED):
-        start = Run.open(start).folder.resolve()
-    return _launch(sets, method, recipe, None if start is None else str(start), weights, seed, out)
+    if labels is not None and "target" not in chosen.learns_from:
+        raise UsageError(f"The method {method} uses no target label, so it takes no --labels.")
+    if unlabelled is not None and not chosen.uses_pool:
+        raise UsageError(f"The method {method} uses no unlabelled image; try --method joint.")
+    if not chosen.unsupervised():
+        if not site.samples:
+            raise DataError(f"{site.name} has no grades, which the method {method} needs.")
+        sets["target"] = site
+    # From here on, an unsupervised run holds no target label.
+    ungraded = replace(site, samples=(), pool=tuple(pool if chosen.unsupervised() else spare))
+    return _launch(
+        sets,
+        ungraded if chosen.uses_pool else None,
+        *(method, recipe, start, weights, seed, out),
+        labels=labels,
+    )
+
+
+def default_method(has_source: bool, has_labels: bool, spare_images: int) -> str:
+    """The method for a target that has labels or none, and so many unlabelled images."""
+    if not has_labels:
+        return "cjda" if has_source else "adabn"
+    if spare_images >= LEAST_POOL:
+        return "joint"
+    return "contrastive" if has_source else "fine-tune"
+
+
+def _spare(site: LabelledSet, pool: Iterable[Path], labels: int | None) -> list[Path]:
+    """The unlabelled images beside a set's labels. None of its held-out images is among them."""
+    listed = {one.path for one in site.samples if labels is None or one.split != "train"}
+    return [path for path in pool if path not in listed]
 
 
 def _launch(
     sets: Mapping[Domain, LabelledSet],
+    ungraded: LabelledSet | None,
     method: str,
     recipe: str | Recipe,
-    start: str | None,
+    start: Folder | None,
     weights: str,
     seed: int,
     out: Folder | None,
+    *,
+    labels: int | None = None,
+    teacher: Folder | None = None,
 ) -> Run:
     if not 0 <= seed < 2**32:
         raise UsageError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
+    sets = {domain: _printable(labelled) for domain, labelled in sets.items()}
+    ungraded = ungraded and _printable(ungraded)
+    first = next(one for one in (*sets.values(), ungraded) if one)
+    if METHODS[method].needs_order and first.task == "classes":
+        raise UsageError(f"The method {method} needs ordered classes; pass --task ordinal.")
     recipe = make_recipe(recipe)
-    if (recipe.contrast.plain or not recipe.contrast.screening) and method != "contrastive":
-        raise UsageError(f"The ablations apply to the method contrastive, not to {method}.")
-    # A folder's name need not be valid UTF-8, but a card's text must be.
-    sets = {
-        domain: replace(labelled, name=labelled.name.encode(errors="replace").decode())
-        for domain, labelled in sets.items()
-    }
+    check_switches(recipe, method, first.task)
+    if first.task != "knee":
+        recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
+    if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
+        raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
     settings = Settings(
         method=method,
         recipe=recipe,
         seed=seed,
-        sets={domain: _identity(labelled) for domain, labelled in sets.items()},
-        start=start,
+        task=first.task,
+        classes=first.classes,
+        sets={domain: identity(labelled) for domain, labelled in sets.items()},
+        pool=ungraded and identity(ungraded),
+        labels=labels,
+        start=_place(start),
+        teacher=_place(teacher),
         weights=weights,
     )
-    run = Run.place(settings, out)
-    run.check_free(settings)
-    job = Job(settings, sets)
-    with run.claimed(settings):
-        run.mark_latest()
-        job.carry_out(run)
+    with distributed.joined():
+        run, settings = distributed.by_leader(lambda: Run.place(settings, out))
+        job = Job(settings, sets, ungraded)
+        with run.claimed(settings):
+            distributed.by_leader(run.mark_latest)
+            job.carry_out(run)
     return run
 
 
-def _identity(labelled: LabelledSet) -> SetIdentity:
+def _in_colour(labelled: LabelledSet, start: Folder | None) -> bool:
+    """As the starting run, or else as any of a few of the set's images."""
+    if start not in (None, BUNDLED):
+        return Run.open(start).settings.recipe.preprocessing.colour
+    paths = [one.path for one in labelled.samples if one.split == "train"] or labelled.pool
+    return any(map(is_colour, paths[:: len(paths) // _COLOUR_SAMPLE + 1]))
+
+
+def _place(run: Folder | None) -> str | None:
+    return run if run in (None, BUNDLED) else str(Run.open(run).folder.resolve())  # type: ignore[return-value]
+
+
+def _printable(labelled: LabelledSet) -> LabelledSet:
+    """A folder's name need not be valid UTF-8, but a card's text must be."""
+    return replace(labelled, name=labelled.name.encode(errors="replace").decode())
+
+
+def identity(labelled: LabelledSet) -> SetIdentity:
+    """A set's name, and a hash of its labels and split, or of its images if it has no labels."""
     labels = [(str(one.path), one.grade, one.side, one.split) for one in labelled.samples]
-    return SetIdentity(
-        name=labelled.name, digest=hashlib.sha256(ascii(labels).encode()).hexdigest()
-    )
+    text = ascii(labels or list(map(str, labelled.pool)))
+    return SetIdentity(name=labelled.name, digest=hashlib.sha256(text.encode()).hexdigest())

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -27,6 +28,12 @@ class Trained:
     network: Network
     lineage: Lineage
     from_bundled: bool = False
+
+    def copy(self, **changes: Any) -> Network:
+        """A copy of the network, with these changes to its `Architecture`. New layers are fresh."""
+        network = Network(replace(self.network.architecture, **changes), RANDOM)
+        network.load_state_dict(self.network.state_dict(), strict=False)
+        return on_device(network).eval()
 
     def save(self, path: Path, *, half: bool = False) -> None:
         """Write a safetensors file; with `half`, kernels and matrices as float16."""

@@ -1,20 +1,22 @@
 import pytest
 import torch
 
-from kda_models.loop import Schedule, best_epoch, fit
+from kda_models.loop import best_epoch, fit
+from kda_models.schedule import Schedule
 
 
 class Climb:
     """Raises one weight by the learning rate each epoch, and reports the scores it is given."""
 
     steps = 1
+    criterion = "qwk"
 
     def __init__(self, scores):
         self.network = torch.nn.Linear(1, 1, bias=False)
         torch.nn.init.zeros_(self.network.weight)
         self.scores = iter(scores)
 
-    def losses(self, generator):
+    def losses(self, epoch):
         yield -self.network.weight.sum()
 
     def validate(self, network):

@@ -9,7 +9,10 @@ from safetensors.torch import save_file
 from kda_models import make_recipe
 from kda_models.augment import Augmentation
 from kda_models.knees import Knees
-from kda_models.methods import Contrastive
+from kda_models.loop import Epoch
+from kda_models.material import Material
+from kda_models.methods import Contrastive, Corn
+from kda_models.methods.base import Batch
 from kda_models.network import Network
 from kda_models.recipes import FAST
 from tests.tiny import RECIPE
@@ -68,8 +71,8 @@ def random_knees(count):
 
 def test_the_contrastive_pass_leaves_the_head_and_batch_norm_alone():
     network, knees = network_of("test_resnet"), random_knees(16)
-    method = Contrastive(network, RECIPE, {"source": knees, "target": knees}, knees)
-    losses = method.losses(torch.Generator().manual_seed(0))
+    method = Contrastive(network, RECIPE, Material({"source": knees, "target": knees}))
+    losses = method.losses(Epoch(0, 1, torch.Generator().manual_seed(0), network))
     next(losses), next(losses)
     statistics = network.backbone.bn1.running_mean.clone()
 
@@ -79,6 +82,20 @@ def test_the_contrastive_pass_leaves_the_head_and_batch_norm_alone():
     assert torch.equal(network.backbone.bn1.running_mean, statistics)
     assert network.head.weight.grad is None
     assert network.backbone.bn1.weight.grad.any()
+
+
+def test_corn_is_a_binary_question_for_each_grade_reached():
+    network = Network(replace(RECIPE.architecture, conditional=True), "random").eval()
+    grades = torch.tensor([0, 1, 2, 3, 4, 4])
+
+    logits, features = network(torch.rand(6, 1, 48, 64))
+    loss = Corn(network, RECIPE, Material({})).supervised(Batch([], logits, features, grades))
+
+    asked = grades[:, None] >= torch.arange(4)
+    odds, passed = network.head(features).diff(dim=1), (grades[:, None] > torch.arange(4)).float()
+    expected = torch.nn.functional.binary_cross_entropy_with_logits(odds[asked], passed[asked])
+    assert torch.allclose(loss, expected)
+    assert torch.allclose(logits.exp().sum(dim=1), torch.ones(6))
 
 
 def test_one_grade_for_two_knees_means_the_worse():

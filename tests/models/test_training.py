@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import sys
@@ -11,24 +10,18 @@ import torch
 from PIL import Image
 
 from kda import DataError, RunError, UsageError
+from kda.card import Decision
 from kda.data import load_set
 from kda.synthetic import draw_knee
 from kda_models import Run, adapt, make_recipe, train
-from kda_models.methods import METHODS, Method
+from kda_models.methods import Method
 from kda_models.recipes import Contrast
 from kda_models.weights import Trained
-from tests.tiny import OPTIONS, RECIPE
+from tests.tiny import OPTIONS, RECIPE, same_weights
 
-FAST_ONCE = replace(make_recipe(epochs=1, locate=False), least_epoch=0, replay=8)
-
-
-def same_weights(first, second):
-    a, b = (run.trained().network.state_dict() for run in (first, second))
-    return all(torch.equal(a[name], b[name]) for name in a)
-
-
-def log_of(run):
-    return [json.loads(line) for line in (run.folder / "log.jsonl").read_text().splitlines()]
+FAST_ONCE = replace(
+    make_recipe(epochs=1, locate=False), least_epoch=0, replay=8, few_labels=0, never_worse=False
+)
 
 
 @pytest.fixture
@@ -45,6 +38,10 @@ def offline(monkeypatch):
         ("contrastive", ["site-a", "site-b"], "source"),
         ("merge", ["site-a", "site-b"], "source"),
         ("fine-tune", ["site-a", "site-b"], "source"),
+        ("corn", ["site-a", "site-b"], "source"),
+        ("cloc", ["site-a", "site-b"], "source"),
+        ("dann-labelled", ["site-a", "site-b"], "source"),
+        ("sat-da", ["site-a", "site-b"], "source"),
         ("target-only", ["site-b"], "random"),
         ("source-only", ["site-a"], "random"),
     ],
@@ -56,11 +53,10 @@ def test_each_method_learns_from_its_sets_and_never_opens_a_test_image(
 
     opened, read = [], cache.read
     monkeypatch.setenv("KDA_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "read", lambda path: opened.append(path) or read(path))
+    monkeypatch.setattr(cache, "read", lambda path, **k: opened.append(path) or read(path, **k))
 
     run = adapt(*tiny_sets, method=method, **OPTIONS)
 
-    assert len(METHODS) == 5
     assert [one.name for one in run.trained().lineage.sets] == learned_from
     assert (run.outcome.start, run.outcome.epochs) == (start, 3)
     assert set(run.outcome.after) == {"source", "target"}
@@ -75,7 +71,7 @@ def test_adapting_closes_the_gap_between_scanners(demo):
 
 
 def test_the_kept_weights_are_those_of_the_best_epoch(demo):
-    best = max(record["qwk"] for record in log_of(demo.run))
+    best = max(record["qwk"] for record in demo.run.log)
     assert demo.run.outcome.after["target"]["qwk"] == pytest.approx(best)
 
 
@@ -107,7 +103,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(epochs_done, tiny_sets, 
 
     assert len(calls) == 7, "only the interrupted epoch is repeated"
     assert list(Path("runs").glob("*/")) == [resumed.folder]
-    assert [one["loss"] for one in log_of(resumed)] == [one["loss"] for one in log_of(whole)]
+    assert [one["loss"] for one in resumed.log] == [one["loss"] for one in whole.log]
     assert same_weights(whole, resumed)
 
 
@@ -136,8 +132,23 @@ def test_the_contrastive_method_is_merge_plus_its_loss(tiny_sets):
     assert same_weights(merge, run(weight=0))
     for other in (merge, run(screening=False), run(plain=True)):
         assert not same_weights(full, other)
-    chosen = log_of(full)[0]["screening"]
+    chosen = full.log[0]["screening"]
     assert sum(chosen["core"] + chosen["adapt"] + chosen["spill"]) == 2  # a tenth of 20
+
+
+def test_a_student_learns_its_teachers_answers_rather_than_wrong_labels(demo):
+    drawn = load_set(demo.model.with_name("synthetic-b"))
+    wrong = [replace(one, grade=2) if one.split == "train" else one for one in drawn.samples]
+    recipe = replace(demo.run.settings.recipe, decision=Decision(cuts=None))
+
+    run = train(
+        replace(drawn, samples=tuple(wrong)),
+        recipe=recipe,
+        teacher=demo.run.folder,
+        weights="random",
+    )
+
+    assert run.outcome.after["source"]["qwk"] > 0.7
 
 
 def test_fifty_images_with_no_split_adapt_the_bundled_model(tmp_path, offline):
@@ -208,7 +219,7 @@ def test_the_paper_recipe_enlarges_mexp1_sevenfold_as_a_source(tiny_sets):
 
     run = adapt(source, tiny_sets[1], recipe=recipe, weights="random")
 
-    chosen = log_of(run)[0]["screening"]
+    chosen = run.log[0]["screening"]
     assert sum(chosen["core"] + chosen["adapt"] + chosen["spill"]) == 21  # a tenth of 7 x 30
     assert run.outcome.start == "random"
 

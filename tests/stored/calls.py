@@ -8,7 +8,7 @@ from timm.models.resnet import BasicBlock, ResNet
 
 import kda_models
 from kda.card import Decision, Preprocessing
-from kda.data import load_set
+from kda.data import LabelledSet, load_set
 from kda_models.augment import Augmentation
 from kda_models.loop import Schedule
 from kda_models.network import Architecture
@@ -56,4 +56,4 @@ def _by_relative_paths(name):
     """A run records its images' paths, and these samples are opened in another place."""
     labelled = load_set(Path.cwd() / name)
     samples = (replace(one, path=one.path.relative_to(Path.cwd())) for one in labelled.samples)
-    return replace(labelled, samples=tuple(samples))
+    return LabelledSet(labelled.name, tuple(samples), labelled.own_split)

@@ -15,8 +15,9 @@ from kda_models.device import on_device
 from kda_models.locator.material import Material, label_mexp1, load_material
 from kda_models.locator.network import LocatorNetwork, locator_loss
 from kda_models.locator.scenes import Scene
-from kda_models.loop import Record, Schedule, fit
+from kda_models.loop import Epoch, Record, fit
 from kda_models.progress import console
+from kda_models.schedule import Schedule
 
 FIRST_ROUND = Schedule(epochs=4, learning_rate=1e-3, weight_decay=0.05, anneal=True)
 SECOND_ROUND = Schedule(epochs=11, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.03)
@@ -30,11 +31,12 @@ class LocatorTask:
     train: Material
     val: Material
     steps: int
+    criterion: str = "negative loss"
 
-    def losses(self, generator: torch.Generator) -> Iterator[Tensor]:
+    def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield the losses of one epoch of new scenes."""
         self.network.train()
-        for images, truths, unboxed in batches(self.train, self.steps, generator):
+        for images, truths, unboxed in batches(self.train, self.steps, epoch.generator):
             yield locator_loss(self.network(images), truths, unboxed)
 
     @torch.no_grad()
@@ -43,7 +45,7 @@ class LocatorTask:
         generator = torch.Generator(network.head.weight.device).manual_seed(0)
         scenes = batches(self.val, self.steps // 8 + 1, generator)
         losses = [locator_loss(network(images), *rest) for images, *rest in scenes]
-        return {"negative loss": -torch.stack(losses).mean().item()}
+        return {self.criterion: -torch.stack(losses).mean().item()}
 
 
 def batches(

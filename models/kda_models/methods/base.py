@@ -1,102 +1,159 @@
 """What every method shares: its interface, and the classification pass."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from kda_models import distributed
 from kda_models.device import mixed_precision
 from kda_models.knees import Knees, predict
-from kda_models.loop import Record
+from kda_models.loop import Epoch, Record
 from kda_models.losses import classification_loss
+from kda_models.material import Domain, Material
 from kda_models.network import Network
 from kda_models.recipes import Recipe
+from kda_models.schedule import Schedule
 
-Domain = Literal["source", "target"]
+
+@dataclass(frozen=True)
+class Batch:
+    """The network's answers for some images, in float32.
+
+    Attributes:
+        parts: The images of each set, in the order of the rows.
+        grades: Their labels; for unlabelled images, the network's own.
+    """
+
+    parts: Sequence[Knees]
+    logits: Tensor
+    features: Tensor
+    grades: Tensor
+
+    @property
+    def sources(self) -> int:
+        """How many rows are the first set's."""
+        return len(self.parts[0])
 
 
 class Method:
-    """A `kda_models.loop.Task` that learns grades. A subclass may add losses in `losses`.
+    """A `kda_models.loop.Task` that learns grades. Subclasses change `loss`, or add to `losses`.
 
     Attributes:
-        learns_from: The sets whose training splits it sees. The last one's validation split
-            chooses the checkpoint.
+        learns_from: The sets whose labels it sees. The last one's validation split chooses the
+            epoch, unless the method is `unsupervised`.
+        needs_source: Whether it cannot do without the source's images.
         needs_source_model: Whether it starts from a model of the source; None leaves that to the
             recipe.
+        uses_pool: Whether it learns from target images without their labels.
+        needs_order: Whether the classes must be ordered.
+        architecture: What it changes in the starting model's `Architecture`.
+        extras: Layers that learn beside the network, and are no part of the model.
     """
 
     learns_from: ClassVar[tuple[Domain, ...]]
-    needs_source_model: ClassVar[bool | None]
+    needs_source: ClassVar[bool] = True
+    needs_source_model: ClassVar[bool | None] = None
+    uses_pool: ClassVar[bool] = False
+    needs_order: ClassVar[bool] = False
+    architecture: ClassVar[dict[str, Any]] = {}
+    extras: nn.Module | None = None
 
-    def __init__(
-        self, network: Network, recipe: Recipe, train: Mapping[Domain, Knees], val: Knees
-    ) -> None:
+    def __init__(self, network: Network, recipe: Recipe, material: Material) -> None:
         self.network = network
         self.recipe = recipe
-        self._train = train
-        self._val = val
+        self.material = material
+
+    @classmethod
+    def unsupervised(cls) -> bool:
+        """Whether it adapts to the target with no target label."""
+        return cls.uses_pool and "target" not in cls.learns_from
+
+    def prepare(self, grades_already: bool, seed: int) -> Schedule:
+        """Make the network ready to train, and say how it is to be trained."""
+        if not grades_already:
+            return self.recipe.from_scratch
+        few = self.recipe.from_few if self.material.val is None else None
+        return few or self.recipe.from_model
+
+    def conclude(self) -> None:
+        """Check the network that training left."""
+
+    @property
+    def criterion(self) -> str | None:
+        """The validation figure that chooses the epoch."""
+        if self.material.val is None:
+            return None
+        return "qwk" if self.material.val.ordinal else "accuracy"
 
     @property
     def steps(self) -> int:
         """The number of batches in an epoch."""
-        images = sum(self.epoch_size(domain) for domain in self.learns_from)
+        images = sum(self.epoch_size(domain) for domain in self.material.train)
         return math.ceil(images / self.recipe.batch_size)
 
-    def losses(self, generator: torch.Generator) -> Iterator[Tensor]:
+    def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield one epoch's losses."""
-        rng = np.random.default_rng(generator.initial_seed())
-        yield from self.classification_pass(self.draw(rng), rng, generator)
+        yield from self.classification_pass(self.draw(epoch.rng), epoch)
+
+    def loss(self, parts: Sequence[Knees], epoch: Epoch, progress: float) -> Tensor:
+        """The loss of one batch, given as its images from each set. `progress` runs to 1."""
+        return self.supervised(self.see(parts, epoch))
+
+    def supervised(self, batch: Batch) -> Tensor:
+        """Cross-entropy and EMD."""
+        return classification_loss(batch.logits, batch.grades, self.recipe.emd_weight)
 
     def validate(self, network: Network) -> Record:
-        """Score the validation split, QWK first."""
-        figures = self._val.figures(predict(network, self._val), self.recipe.decision)
+        """Score the validation split, if there is one."""
+        val = self.material.val
+        if val is None:
+            return {}
+        figures = val.figures(predict(network, val), self.recipe.decision)
         # QWK is undefined only when every grade is the same one and right.
-        return figures | {"qwk": 1.0 if figures["qwk"] is None else figures["qwk"]}
+        return figures | ({"qwk": 1.0} if val.ordinal and figures["qwk"] is None else {})
 
     def epoch_size(self, domain: Domain) -> int:
         """How many images of a set one epoch shows."""
-        size = len(self._train[domain])
+        size = len(self.material.train[domain])
         if domain == self.learns_from[-1]:
             return size * max(math.ceil(self.recipe.least_epoch / size), 1)
         return min(size, self.recipe.replay or size)
 
     def draw(self, rng: np.random.Generator) -> list[Knees]:
-        """Choose this epoch's distinct images from each set in `learns_from`."""
+        """Choose this epoch's distinct images from each set."""
         drawn = []
-        for domain in self.learns_from:
-            knees = self._train[domain]
+        for domain, knees in self.material.train.items():
             chosen = np.sort(rng.permutation(len(knees))[: self.epoch_size(domain)])
             drawn.append(knees.take(chosen).settled(self.network))
         return drawn
 
-    def classification_pass(
-        self, drawn: Sequence[Knees], rng: np.random.Generator, generator: torch.Generator
-    ) -> Iterator[Tensor]:
+    def classification_pass(self, drawn: Sequence[Knees], epoch: Epoch) -> Iterator[Tensor]:
         """Shuffle the sets together, with no reweighting, and yield each batch's loss."""
-        sizes = [self.epoch_size(domain) for domain in self.learns_from]
+        sizes = [self.epoch_size(domain) for domain in self.material.train]
         owners = np.repeat(np.arange(len(sizes)), sizes)
         indices = np.concatenate([np.arange(size) for size in sizes])
         self.network.train()
         # Near-equal batches, since BatchNorm cannot learn from a last batch of one or two images.
-        for batch in np.array_split(
-            rng.permutation(len(owners)), math.ceil(len(owners) / self.recipe.batch_size)
-        ):
+        count = math.ceil(len(owners) / self.recipe.batch_size)
+        for step, batch in enumerate(np.array_split(epoch.rng.permutation(len(owners)), count)):
             parts = [
                 knees.take(indices[batch][owners[batch] == owner] % len(knees))
                 for owner, knees in enumerate(drawn)
             ]
-            logits, _, grades = self.forward(parts, generator)
-            yield classification_loss(logits, grades, self.recipe.emd_weight)
+            yield self.loss(parts, epoch, (epoch.number + step / count) / epoch.count)
 
-    def forward(
-        self, parts: Sequence[Knees], generator: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the logits, features and grades of one random view of each image."""
-        images = self.recipe.augmentation(torch.cat([part.images() for part in parts]), generator)
-        grades = torch.from_numpy(np.concatenate([part.grades for part in parts]))
+    def see(self, parts: Sequence[Knees], epoch: Epoch) -> Batch:
+        """Pass one random view of each labelled image through the network."""
+        images = torch.cat([part.images() for part in parts])
+        logits, features = self.forward(self.recipe.augmentation(images, epoch.generator))
+        return Batch(parts, logits, features, torch.cat([part.labels() for part in parts]))
+
+    def forward(self, images: Tensor) -> Sequence[Tensor]:
+        """The logits and features of the images as they are."""
         with mixed_precision(images.device):
-            logits, features = self.network(images)
-        return logits, features, grades.to(images.device, non_blocking=True)
+            return distributed.shared(self.network, images)

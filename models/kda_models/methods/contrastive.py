@@ -4,13 +4,10 @@ Severity Grading", Bioengineering 13(9):975, 2026."""
 import math
 from collections.abc import Iterator
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from kda.card import GRADES
 from kda_models.knees import Knees, embed
-from kda_models.loop import Record
+from kda_models.loop import Epoch, Record
 from kda_models.losses import FeatureBank
 from kda_models.methods.merge import Merge
 from kda_models.network import Network
@@ -25,27 +22,34 @@ class Contrastive(Merge):
     @property
     def steps(self) -> int:
         """The batches of both passes."""
+        if not self._contrasts:
+            return super().steps
         settings = self.recipe.contrast
         anchors = budget(self.epoch_size("source"), settings.rho if settings.screening else 1)
-        return super().steps + math.ceil(anchors / self.recipe.batch_size) * bool(settings.weight)
+        return super().steps + math.ceil(anchors / self.recipe.batch_size)
 
-    def losses(self, generator: torch.Generator) -> Iterator[Tensor]:
+    @property
+    def _contrasts(self) -> bool:
+        # A step on a zero loss would still follow Adam's momentum.
+        return bool(self.recipe.contrast.weight) and "source" in self.material.train
+
+    def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield the classification pass, then the contrastive pass."""
         settings = self.recipe.contrast
-        rng = np.random.default_rng(generator.initial_seed())
-        source, target = self.draw(rng)
-        yield from self.classification_pass([source, target], rng, generator)
-        if not settings.weight:  # a step on a zero loss would still follow Adam's momentum
+        drawn = self.draw(epoch.rng)
+        yield from self.classification_pass(drawn, epoch)
+        if not self._contrasts:
             return
 
+        source, target = drawn
         features = embed(self.network, target)[1]
         bank = FeatureBank(
             features,
-            torch.from_numpy(target.grades).to(features.device),
-            classes=len(GRADES),
+            target.labels(),
+            classes=self.network.architecture.classes,
             alpha=settings.alpha,
             temperature=settings.temperature,
-            ordinal=not settings.plain,
+            ordinal=target.ordinal and not settings.plain,
             balanced=not settings.plain,
         )
         if settings.screening:
@@ -54,9 +58,9 @@ class Contrastive(Merge):
         # In training mode these source-only batches would overwrite BatchNorm's statistics just
         # before the target is validated.
         self.network.eval()
-        for batch in source.take(rng.permutation(len(source))).batches(self.recipe.batch_size):
-            _, anchors, grades = self.forward([batch], generator)
-            yield settings.weight * bank.loss(anchors, grades)
+        for part in source.take(epoch.rng.permutation(len(source))).batches(self.recipe.batch_size):
+            anchors = self.see([part], epoch)
+            yield settings.weight * bank.loss(anchors.features, anchors.grades)
 
     def validate(self, network: Network) -> Record:
         """Add what screening chose in this epoch, per grade."""

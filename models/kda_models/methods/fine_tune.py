@@ -7,4 +7,5 @@ class FineTune(Method):
     """Starts from the source model and learns from the target alone."""
 
     learns_from = ("target",)
+    needs_source = False
     needs_source_model = True

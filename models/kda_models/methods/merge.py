@@ -7,4 +7,3 @@ class Merge(Method):
     """Learns from the source and the target shuffled together."""
 
     learns_from = ("source", "target")
-    needs_source_model = None

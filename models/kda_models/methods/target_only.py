@@ -7,4 +7,5 @@ class TargetOnly(Method):
     """Learns from the target alone, starting from ImageNet weights."""
 
     learns_from = ("target",)
+    needs_source = False
     needs_source_model = False

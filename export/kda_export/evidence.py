@@ -1,0 +1,71 @@
+"""The images on which a run's export is checked, and what its labels say of the model."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kda_models.knees import Knees, Rows, load_knees, load_pool
+from kda_models.material import Domain
+from kda_models.methods import METHODS
+from kda_models.runs import Member, Run
+
+_MOST_UNSCORED = 128
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Images of the set that a run's model is for.
+
+    Attributes:
+        name: That set.
+        knees: Its validation split, or else a few of the images that the run learned from.
+        validates: Whether `knees` are a validation split.
+        folded: The labelled images that have an answer from cross-validation.
+    """
+
+    name: str
+    knees: Knees
+    validates: bool = False
+    folded: list[Member] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, run: Run) -> "Evidence":
+        """Decode the images, or take them from the cache."""
+        settings = run.settings
+        if settings.pool and METHODS[settings.method].unsupervised():
+            pool = load_pool(run.pool, settings.recipe.preprocessing, settings.pool.name)
+            return cls(settings.pool.name, _some(pool))
+        name, members = settings.sets[subject(run)].name, run.members[subject(run)]
+        if any(member.split == "val" for member in members):
+            return cls(name, _knees(run, "val"), validates=True)
+        folded = [member for member in members if member.held_out]
+        return cls(name, _some(training_knees(run)), folded=folded)
+
+    def held_out(self, probabilities: NDArray[np.floating]) -> tuple[NDArray[np.floating], Rows]:
+        """Answers for images not learned from, and their labels, given the answers for `knees`."""
+        if self.validates:
+            return self.knees.worse(probabilities), self.knees.grades
+        answers = np.array([member.held_out for member in self.folded])
+        return answers, np.array([member.grade for member in self.folded], np.int64)
+
+
+def subject(run: Run) -> Domain:
+    """The labelled set that a supervised run's model is for."""
+    return METHODS[run.settings.method].learns_from[-1]
+
+
+def training_knees(run: Run) -> Knees:
+    """The training split of the `subject`."""
+    return _knees(run, "train")
+
+
+def _knees(run: Run, split: str) -> Knees:
+    settings, domain = run.settings, subject(run)
+    samples = [member.sample() for member in run.members[domain] if member.split == split]
+    name, ordinal = f"{settings.sets[domain].name} ({split})", settings.task != "classes"
+    return load_knees(samples, settings.recipe.preprocessing, name, ordinal=ordinal)
+
+
+def _some(knees: Knees) -> Knees:
+    return knees.take(np.random.default_rng(0).permutation(len(knees))[:_MOST_UNSCORED])

@@ -1,0 +1,127 @@
+"""A run's sets as crops: which images it takes, and what is recorded of them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from kda import fingerprints
+from kda.card import Lineage, TrainingSet
+from kda.data import LabelledSet
+from kda.subsets import draw_labels
+from kda_models.knees import NO_KNEES, Knees, load_knees, load_pool
+from kda_models.material import Domain
+from kda_models.methods import METHODS
+from kda_models.progress import console
+from kda_models.runs import Member, Members, Settings
+
+
+class Decoded:
+    """The images of one run.
+
+    Attributes:
+        sets: The labelled sets, with the splits that the run gives them.
+        train: The training splits that the method learns from.
+        val: Each validation split.
+        pool: The target's images that it learns from without labels.
+        chooser: The set whose validation split chooses the epoch, if any does.
+    """
+
+    def __init__(
+        self, settings: Settings, sets: Mapping[Domain, LabelledSet], ungraded: LabelledSet | None
+    ) -> None:
+        method = METHODS[settings.method]
+        self._preprocessing = settings.recipe.preprocessing
+        self._ungraded = ungraded
+        self.sets = dict(sets)
+        few = "target" in method.learns_from and _has_few_labels(sets["target"], settings)
+        if few:
+            self.sets["target"] = _without_validation(sets["target"], settings)
+        learned = [domain for domain in method.learns_from if domain in sets]
+        self.chooser = None if few or method.unsupervised() else learned[-1]
+        self.train = {domain: self._load(domain, "train") for domain in learned}
+        self.val = {
+            domain: self._load(domain, "val")
+            for domain, labelled in self.sets.items()
+            if domain == self.chooser or any(one.split == "val" for one in labelled.samples)
+        }
+        self.pool = NO_KNEES
+        if ungraded:
+            self.pool = load_pool(ungraded.pool, self._preprocessing, ungraded.name)
+            _announce(f"{ungraded.name} (no labels)", self.pool)
+
+    def fingerprints(self, domain: Domain) -> list[bytes]:
+        """Of every image of a set that the run opens."""
+        return [image for knees in self._of(domain) for image in knees.fingerprints]
+
+    def refusals(self) -> dict[Domain, int]:
+        """How many images of each set are left out."""
+        domains: tuple[Domain, ...] = ("source", "target")
+        return {
+            domain: sum(len(knees.refused) for knees in self._of(domain))
+            for domain in domains
+            if self._of(domain)
+        }
+
+    def members(self) -> Members:
+        """Which image is in which split, and why any is left out."""
+        sets = {}
+        for domain, labelled in self.sets.items():
+            refused = dict(pair for knees in self._of(domain) for pair in knees.refused)
+            sets[domain] = [
+                Member.of(one, refused.get((one.path, one.side))) for one in labelled.samples
+            ]
+        return Members(sets=sets, pool=list(self._ungraded.pool) if self._ungraded else [])
+
+    def extended(self, lineage: Lineage) -> Lineage:
+        """Add these sets, and the images whose labels were used, to what a model had seen."""
+        sets = [
+            TrainingSet(
+                name=self.sets[domain].name, images=len(knees), credit=self.sets[domain].credit
+            )
+            for domain, knees in self.train.items()
+        ]
+        if self._ungraded:
+            name, credit = f"{self._ungraded.name}, no labels", self._ungraded.credit
+            sets.append(TrainingSet(name=name, images=len(self.pool), credit=credit))
+        return Lineage(
+            sets=tuple(dict.fromkeys([*lineage.sets, *sets])),
+            trained=with_images(lineage.trained, *self.train.values()),
+            validated=with_images(
+                lineage.validated, self.val[self.chooser] if self.chooser else NO_KNEES
+            ),
+        )
+
+    def _of(self, domain: Domain) -> list[Knees]:
+        labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]
+        return [*labelled, self.pool] if domain == "target" and self._ungraded else labelled
+
+    def _load(self, domain: Domain, split: str) -> Knees:
+        labelled = self.sets[domain]
+        name, ordinal = f"{labelled.name} ({split})", labelled.task != "classes"
+        knees = load_knees(labelled.select(split), self._preprocessing, name, ordinal=ordinal)
+        _announce(name, knees)
+        return knees
+
+
+def with_images(earlier: bytes, *sets: Knees) -> bytes:
+    """Add the images of some sets to a card's run of fingerprints."""
+    images = (image[: fingerprints.SIZE] for knees in sets for image in knees.fingerprints)
+    return fingerprints.joined(earlier, *images)
+
+
+def _has_few_labels(target: LabelledSet, settings: Settings) -> bool:
+    usable = sum(one.split != "test" for one in target.samples)
+    return settings.labels is not None or usable < settings.recipe.few_labels
+
+
+def _without_validation(target: LabelledSet, settings: Settings) -> LabelledSet:
+    """A split of a few images would choose an epoch by chance, so its labels go to training."""
+    if settings.labels is not None:
+        drawn = draw_labels(target.select("train"), settings.labels, settings.seed)
+        return replace(target, samples=drawn)
+    samples = (replace(one, split="train") if one.split == "val" else one for one in target.samples)
+    return replace(target, samples=tuple(samples))
+
+
+def _announce(name: str, knees: Knees) -> None:
+    left_out = f", {len(knees.refused)} refused and left out" if knees.refused else ""
+    console.print(f"{name}: {len(knees)} images{left_out}.")

@@ -1,0 +1,95 @@
+"""Training in several processes, as `torchrun` or `accelerate launch` starts them.
+
+Every process draws the same batch, passes its share through the network and receives the others'
+answers. So each computes the one loss of the whole batch, and no method knows of the split.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as engine
+
+from kda_models.device import training_device
+from kda_models.progress import console
+
+T = TypeVar("T")
+
+_LEAST_SHARE = 2
+"""BatchNorm needs two images. Every process passes all of a batch too small for that."""
+
+
+def is_leader() -> bool:
+    """Whether this is the only process or the first, which alone writes and prints."""
+    return os.environ.get("RANK", "0") == "0" or not _launched()
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Work together with the launcher's other processes, if there are any."""
+    if not _launched():
+        yield
+        return
+    if not engine.is_initialized():
+        engine.init_process_group("nccl" if training_device().type == "cuda" else "gloo")
+    console.quiet |= not is_leader()
+    yield
+    engine.barrier()
+
+
+def by_leader(work: Callable[[], T]) -> T:
+    """Do something in the first process alone, and give every process its result."""
+    if _size() == 1:
+        return work()
+    result: list[Any] = [work() if is_leader() else None]
+    engine.broadcast_object_list(result)
+    return result[0]  # type: ignore[no-any-return]
+
+
+def shared(forward: Callable[[Tensor], Sequence[Tensor]], images: Tensor) -> Sequence[Tensor]:
+    """What `forward` gives for a batch, with the work divided among the processes."""
+    size = _size()
+    if size == 1 or len(images) < _LEAST_SHARE * size:
+        return forward(images)
+    rank = engine.get_rank()
+    mine = slice(len(images) * rank // size, len(images) * (rank + 1) // size)
+    wholes = []
+    for part in forward(images[mine]):
+        whole = part.new_zeros(len(images), *part.shape[1:])
+        whole[mine] = part.detach()
+        engine.all_reduce(whole)
+        # This adds nothing to the value. It makes the mean of the gradients the whole batch's.
+        whole[mine] += size * (part - part.detach())
+        wholes.append(whole)
+    return wholes
+
+
+def average(tensors: Iterable[Tensor | None]) -> None:
+    """Replace each floating-point tensor by its mean over the processes."""
+    if _size() == 1:
+        return
+    floats = [one for one in tensors if one is not None and one.is_floating_point()]
+    if floats:
+        flat = torch.cat([one.flatten() for one in floats]) / _size()
+        engine.all_reduce(flat)
+        for one, mean in zip(floats, flat.split([one.numel() for one in floats]), strict=True):
+            one.copy_(mean.view(one.shape))
+
+
+def share_batch_norm(network: nn.Module) -> None:
+    """Make BatchNorm see the whole batch, which PyTorch offers on GPUs only."""
+    if _size() > 1 and training_device().type == "cuda":
+        from timm.layers.norm_act import convert_sync_batchnorm
+
+        convert_sync_batchnorm(network)
+
+
+def _launched() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _size() -> int:
+    return engine.get_world_size() if engine.is_initialized() else 1

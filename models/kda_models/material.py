@@ -1,0 +1,27 @@
+"""What a method may see. A run with no target labels is given none, so it cannot use one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from kda_models.knees import NO_KNEES, Knees
+from kda_models.network import Network
+
+Domain = Literal["source", "target"]
+
+
+@dataclass(frozen=True)
+class Material:
+    """Decoded images.
+
+    Attributes:
+        train: The labelled ones to learn from, the source's first.
+        val: Those that choose the epoch. With None the last epoch is kept.
+        pool: Target images with no label.
+        teacher: A network to learn from.
+    """
+
+    train: Mapping[Domain, Knees]
+    val: Knees | None = None
+    pool: Knees = NO_KNEES
+    teacher: Network | None = None

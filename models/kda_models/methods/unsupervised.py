@@ -1,0 +1,140 @@
+"""What the methods for an unlabelled target share: paired batches, and a watch for collapse."""
+
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from kda_models import batch_norm
+from kda_models.knees import Knees, Rows, embed
+from kda_models.loop import CollapseError, Epoch, Record
+from kda_models.losses import classification_loss
+from kda_models.methods.base import Batch, Method
+from kda_models.network import Network
+from kda_models.schedule import Schedule
+
+_COLLAPSED = 0.98
+_SURVEYED = 512
+
+
+def ramp(progress: float) -> float:
+    """Rises from 0 to 1, so that alignment waits for useful pseudo-labels."""
+    return math.tanh(5 * progress)
+
+
+class Unsupervised(Method):
+    """Learns the source's labels, while `alignment` draws the target's images towards them.
+
+    The last epoch is kept, since nothing here can tell which was best.
+    """
+
+    learns_from = ("source",)
+    uses_pool = True
+    _warm_up = 0
+    _labels: Tensor
+
+    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+        """The loss of a batch of source rows, then target rows. `views` are the target's."""
+        raise NotImplementedError
+
+    def prepare(self, grades_already: bool, seed: int) -> Schedule:
+        """Start from the target's statistics, or else with some epochs on the source alone."""
+        settings = self.recipe.alignment
+        if not grades_already:
+            self._warm_up = min(settings.warm_up, settings.schedule.epochs - 1)
+        elif settings.own_statistics:
+            batch_norm.reestimate(self.network, self.material.pool, self.recipe.augmentation, seed)
+        return settings.schedule
+
+    @property
+    def steps(self) -> int:
+        """The number of paired batches in an epoch."""
+        images = self.recipe.alignment.images or len(self.material.train["source"])
+        return math.ceil(images / self.recipe.batch_size)
+
+    def losses(self, epoch: Epoch) -> Iterator[Tensor]:
+        """Yield one loss for each batch of the source with one of the target."""
+        size = self.recipe.batch_size
+        source, target = self._draw_pairs(epoch, self.steps * size)
+        self.network.train()
+        labels = []
+        for step, parts in enumerate(zip(source.batches(size), target.batches(size), strict=True)):
+            if epoch.number < self._warm_up:
+                yield self.supervised(self.see(parts[:1], epoch))
+                continue
+            done = epoch.number - self._warm_up + step / self.steps
+            batch, views = self._see_both(parts, epoch)
+            labels.append(batch.grades[size:])
+            yield classification_loss(
+                batch.logits[:size], batch.grades[:size], self.recipe.emd_weight
+            ) + self.alignment(batch, views, epoch, done / (epoch.count - self._warm_up))
+        self._labels = torch.cat(labels) if labels else torch.zeros(0, dtype=torch.long)
+
+    def validate(self, network: Network) -> Record:
+        """Log how often each pseudo-label was given in this epoch."""
+        counts = self._labels.bincount(minlength=network.architecture.classes).cpu().numpy()
+        _refuse_collapse(counts)
+        return {"pseudo_labels": counts.tolist()}
+
+    def conclude(self) -> None:
+        """Refuse a model that gives the whole target one class."""
+        probabilities = embed(self.network, self._survey(np.random.default_rng(0)))[0]
+        _refuse_collapse(np.bincount(self.recipe.decision.grades(probabilities.cpu().numpy())))
+
+    def _survey(self, rng: np.random.Generator) -> Knees:
+        return self.material.pool.take(rng.permutation(len(self.material.pool))[:_SURVEYED])
+
+    def _draw_pairs(self, epoch: Epoch, count: int) -> tuple[Knees, Knees]:
+        source, target, rng = self.material.train["source"], self.material.pool, epoch.rng
+        mix = self.recipe.alignment.mix if epoch.number >= self._warm_up else "natural"
+        source_rows, target_rows = (
+            np.resize(rng.permutation(len(knees)), count) for knees in (source, target)
+        )
+        if mix == "matched":
+            shares = embed(epoch.average, self._survey(rng))[0].mean(dim=0).cpu().numpy()
+            source_rows = _with_mix(source.grades, shares, count, rng)
+        elif mix == "balanced":
+            guessed = embed(epoch.average, target)[0].argmax(dim=1).cpu().numpy()
+            even = np.ones(self.network.architecture.classes)
+            source_rows = _with_mix(source.grades, even, count, rng)
+            target_rows = _with_mix(guessed, even, count, rng)
+        return source.take(source_rows).settled(self.network), target.take(target_rows)
+
+    def _see_both(self, parts: tuple[Knees, Knees], epoch: Epoch) -> tuple[Batch, Tensor]:
+        settings = self.recipe.alignment
+        weak = settings.weak or self.recipe.augmentation
+        source, target = (weak(part.images(), epoch.generator) for part in parts)
+        if settings.own_statistics:
+            pairs = zip(self.forward_aside(source), self.forward(target), strict=True)
+            logits, features = map(torch.cat, pairs)
+        else:
+            logits, features = self.forward(torch.cat([source, target]))
+        labels = torch.cat([parts[0].labels(), logits[len(source) :].argmax(dim=1)])
+        return Batch(parts, logits, features, labels), target
+
+    def forward_aside(self, images: Tensor) -> tuple[Tensor, ...]:
+        """As `forward`, for images that the finished model will not meet."""
+        own = self.recipe.alignment.own_statistics
+        with batch_norm.unrecorded(self.network) if own else nullcontext():
+            return tuple(self.forward(images))
+
+
+def _with_mix(
+    labels: Rows, shares: NDArray[np.floating], count: int, rng: np.random.Generator
+) -> Rows:
+    """Draw positions so that each label that occurs gets about its share."""
+    weights = (shares / np.bincount(labels, minlength=len(shares)).clip(min=1))[labels] + 1e-12
+    return rng.choice(len(labels), count, p=weights / weights.sum())
+
+
+def _refuse_collapse(counts: Rows) -> None:
+    if counts.max() > _COLLAPSED * counts.sum():
+        raise CollapseError(
+            f"Predictions collapsed: {counts.max() / counts.sum():.0%} of the target's images get "
+            "one class, so no model was kept. Check that the images vary, or grade about 50 of "
+            "them and adapt with those labels."
+        )

@@ -1,0 +1,83 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from kda_models import Run
+
+SCRIPT = """
+import sys
+from dataclasses import replace
+
+import torch
+
+import kda_models
+from kda_models import device
+from kda_models.methods import unsupervised
+from kda_models.schedule import Schedule
+from tests.tiny import RECIPE
+
+device.compute_type = lambda _: torch.float32
+unsupervised._COLLAPSED = 1
+source, target, out = sys.argv[1:]
+# SGD, since Adam blows the rounding of a zero gradient up to a whole step.
+schedule = Schedule(epochs=2, learning_rate=0.01, sgd=True)
+for backbone, method in [
+    ("test_efficientnet_gn", "contrastive"),
+    ("test_efficientnet_gn", "cjda"),
+    ("test_efficientnet_gn", "dann"),
+    ("test_resnet", "merge"),
+]:
+    recipe = replace(
+        kda_models.make_recipe(RECIPE, backbone=backbone),
+        from_scratch=schedule,
+        warm_start=method == "merge",
+        alignment=replace(RECIPE.alignment, schedule=schedule, images=32, warm_up=0),
+    )
+    kda_models.adapt(
+        source, target, method=method, recipe=recipe, weights="random", out=f"{out}/{method}"
+    )
+"""
+
+
+@pytest.fixture(scope="module")
+def trained(tiny_sets, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("distributed")
+    (folder / "job.py").write_text(SCRIPT)
+    environment = os.environ | {
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "OMP_NUM_THREADS": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    torchrun = "-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2"
+    for out, launcher in {"one": [], "two": torchrun.split()}.items():
+        command = [sys.executable, *launcher, "job.py", *map(str, tiny_sets), out]
+        subprocess.run(command, cwd=folder, env=environment, check=True, timeout=600)
+    return folder
+
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
+
+
+@pytest.mark.parametrize("method", ["contrastive", "cjda", "dann"])
+def test_two_processes_train_the_model_that_one_does(method, trained):
+    one, two = (Run.open(trained / name / method) for name in ("one", "two"))
+
+    for alone, together in zip(one.log, two.log, strict=True):
+        assert together["loss"] == pytest.approx(alone["loss"], abs=1e-4)
+        assert together.get("pseudo_labels") == alone.get("pseudo_labels")
+    torch.testing.assert_close(
+        *(run.trained().network.state_dict() for run in (one, two)), atol=1e-5, rtol=1e-3
+    )
+
+
+def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
+    one, two = (Run.open(trained / name / "merge") for name in ("one", "two"))
+
+    assert (two.outcome.start, two.outcome.epochs) == ("source", 3)
+    assert two.log[-1]["loss"] == pytest.approx(one.log[-1]["loss"], rel=0.2)
+    assert two.members == one.members

@@ -1,0 +1,96 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import kda
+from kda.data import load_set
+from kda_export import export
+from kda_export.demo import RECIPE as DEMO
+from kda_export.report import report_run
+from kda_models import Run, adapt, job, make_recipe
+from tests.tiny import same_weights
+
+RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, replay=16), epochs=4)
+
+
+@pytest.fixture
+def options(demo):
+    return {"recipe": RECIPE, "start": demo.run.folder / "source"}
+
+
+def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, monkeypatch):
+    monkeypatch.setattr(job, "helped", lambda *_: True)
+    monkeypatch.setattr(job.fingerprints, "is_among", lambda *_: False)  # drawings look alike
+
+    run = adapt(*tiny_sets, **options)
+
+    members = run.members["target"]
+    assert [one.split for one in members].count("train") == 40
+    assert all(bool(one.held_out) == (one.split == "train") for one in members)
+    assert (run.outcome.folds, run.outcome.best_epoch) == (2, 4)
+    card = export(run).card
+    assert card.validation.images == 40
+    assert card.validation.figures == pytest.approx(run.outcome.after["target"])
+    assert card.confidence is not None
+    assert "cross-validation" in report_run(run).read_text()
+    assert kda.evaluate(tiny_sets[1], run.folder / "model.onnx").n == 10
+
+
+def test_no_fold_learns_the_patients_that_it_grades(tiny_sets, options, monkeypatch):
+    target = load_set(tiny_sets[1])
+    paired = [replace(one, group=f"g{at // 2}") for at, one in enumerate(target.samples)]
+    learned, train = [], job.Job._train
+
+    def note(self, start, material, *others):
+        learned.append(set(material.train["target"].rows[:, 0] // 2))
+        return train(self, start, material, *others)
+
+    monkeypatch.setattr(job.Job, "_train", note)
+
+    adapt(None, replace(target, samples=tuple(paired)), **options)
+
+    whole, first, second = learned
+    assert first | second == whole
+    assert not first & second
+
+
+def test_labels_are_drawn_by_the_seed_and_no_other_image_is_used(tiny_sets, options):
+    options["recipe"] = replace(make_recipe(RECIPE, epochs=1), folds=0)
+
+    first, again, other = (
+        adapt(None, tiny_sets[1], labels=12, seed=seed, **options) for seed in (1, 1, 2)
+    )
+
+    assert len(first.members["target"]) == 12
+    assert {one.path.parts[-3] for one in first.members["target"]} == {"train"}
+    assert first.members == again.members != other.members
+    assert first.pool == []
+
+
+@pytest.mark.parametrize("few_labels", [0, 300])
+def test_a_model_that_adapting_makes_worse_is_not_kept(few_labels, demo, tiny_sets):
+    """The demo's model already grades this scanner well, and a huge rate wrecks it."""
+    wild = replace(RECIPE.from_model, learning_rate=0.5, epochs=1, average=0)
+    recipe = replace(RECIPE, few_labels=few_labels, from_model=wild, from_few=None)
+    target = demo.model.with_name("synthetic-b")
+    fresh = [replace(one, split="val" if at % 3 == 0 else "train")
+             for at, one in enumerate(load_set(target).select("test"))]  # fmt: skip
+
+    run = adapt(
+        None, replace(load_set(target), samples=tuple(fresh)), recipe=recipe, start=demo.run.folder
+    )
+
+    assert (run.outcome.helped, run.method) == (False, "unadapted")
+    assert same_weights(run, Run(demo.run.folder))
+    assert run.trained().lineage.sets == demo.run.trained().lineage.sets
+
+
+def test_images_that_the_start_learned_are_no_evidence(demo):
+    target = load_set(demo.model.with_name("synthetic-b"))
+    learned = replace(target, samples=target.select("train")[::4])
+
+    run = adapt(None, learned, recipe=make_recipe(RECIPE, epochs=1), start=demo.run.folder)
+
+    assert run.outcome.helped is None
+    assert not np.any([one.held_out for one in run.members["target"]])
