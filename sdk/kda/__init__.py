@@ -1,5 +1,6 @@
 """Grade knee radiographs with one ONNX file, offline, and measure how well that works."""
 
+import os
 from typing import TYPE_CHECKING
 
 from kda.errors import DataError, KdaError, ModelError, RunError, SetupError, UsageError
@@ -25,6 +26,9 @@ __all__ = [
     "UsageError",
     "evaluate",
 ]
+
+# onnxruntime reports to its maker as it starts, before its own switch for that can be called.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # So that a command loads only the libraries that it needs.
 __getattr__ = on_first_use(
