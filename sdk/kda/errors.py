@@ -31,6 +31,18 @@ class SetupError(KdaError):
     exit_code = 5
 
 
+class ExtraError(SetupError, ModuleNotFoundError):
+    """This installation lacks `extra`, which `command` installs."""
+
+    def __init__(self, extra: str, command: str, module: str) -> None:
+        super().__init__(f"This needs kda's [{extra}] extra; to install it, run: {command}")
+        self.extra, self.command, self.name = extra, command, module
+
+    def __reduce__(self) -> tuple[type["ExtraError"], tuple[str | None, ...]]:
+        """So that a pool of processes can hand it back."""
+        return type(self), (self.extra, self.command, self.name)
+
+
 class RunError(KdaError):
     """A training run cannot start, resume or be exported."""
 

@@ -1,9 +1,10 @@
 """Where kda keeps things, and writes that a kill cannot leave half done."""
 
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -11,26 +12,43 @@ import platformdirs
 
 def data_folder() -> Path:
     """The folder under which set names resolve: `$KDA_DATA`, or the user's data folder."""
-    return Path(os.environ.get("KDA_DATA") or platformdirs.user_data_path("kda")).expanduser()
+    return _folder("data", platformdirs.user_data_path)
 
 
 def cache_folder() -> Path:
     """The folder for things that can be made again: `$KDA_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("KDA_CACHE") or platformdirs.user_cache_path("kda")).expanduser()
+    return _folder("cache", platformdirs.user_cache_path)
+
+
+def _folder(kind: str, usual: Callable[[str], Path]) -> Path:
+    try:
+        return Path(os.environ.get(f"KDA_{kind.upper()}") or usual("kda")).expanduser()
+    except RuntimeError:  # a user with no home, as in many containers
+        return Path(".kda", kind).absolute()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path`, whole and on disk, if the block succeeds."""
+    """Yield a scratch path that becomes `path`, whole and on disk, if the block succeeds.
+
+    A file that is replaced keeps its permissions. A failed write raises an `OSError` about `path`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        with suppress(OSError):  # there is no such file yet, or the disk has no permissions
+            shutil.copymode(path, scratch)
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, scratch, str(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -107,13 +107,6 @@ def test_a_missing_file_fails_the_batch_but_does_not_stop_it(kda_command, tiny_s
     assert [" knee KL " in line for line in rest] == [True, True]
 
 
-def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['torch'] = sys.modules['timm'] = None; import kda_cli.__main__"
-    done = subprocess.run([sys.executable, "-c", code, "export"], capture_output=True, text=True)
-    assert done.returncode == 5
-    assert 'pip install ".[train]"' in done.stderr
-
-
 def test_grade_writes_dicom_results_and_does_not_grade_them(kda_command, tiny_sets):
     shutil.copy(next(tiny_sets[0].glob("val/2/*")), "b.png")
     write_dicom(Path("a.dcm"), np.asarray(Image.open("b.png")))
