@@ -4,6 +4,7 @@ import json
 import tarfile
 from pathlib import Path
 
+import httpx
 import onnx
 import pytest
 import torch
@@ -14,8 +15,9 @@ import kda_export
 from kda import Grader, RunError
 from kda.card import METADATA_KEY
 from kda.node import Node, Settings, roll_back
+from kda.node.schemas import Result
 from kda_models import Run
-from tests.sdk.node.peers import Pacs, store, until
+from tests.sdk.node.peers import PATIENCE, Pacs, store, until
 from tests.stored import calls
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -111,6 +113,7 @@ def test_the_node_resumes_its_queue_and_its_deliveries(request):
         assert store(node.dicom_port, dcmread("graded.dcm")) == [0]
         until(lambda: not node.status().queued and not node.status().undelivered["pacs"])
         status = node.status()
+        page = httpx.get(f"http://127.0.0.1:{node.http_port}/", timeout=PATIENCE).text
 
     sent = {one.SOPInstanceUID for one in pacs.stored}
     assert len(sent) == len(pacs.stored) == 5, "a film that was graded before adds nothing"
@@ -119,4 +122,6 @@ def test_the_node_resumes_its_queue_and_its_deliveries(request):
     assert [one["status"] for one in status.recent] == ["graded", "refused", "graded"]
     assert status.recent[0]["knees"][0]["grade"] == model.grade("queued.dcm").knees[0].grade
     assert [(one.scanner, one.knees) for one in status.drift] == [("Synthetic", 2)]
+    assert page.count("<b>KL ") == 2
+    assert [Result(**one).name for one in earlier] == [one["name"] for one in earlier]
     assert roll_back("node").sha256 == Grader(threads=1).sha256

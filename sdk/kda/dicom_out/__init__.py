@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from kda.extras import needing
 from kda.lazy import on_first_use
 
 if TYPE_CHECKING:
@@ -10,4 +11,4 @@ if TYPE_CHECKING:
 __all__ = ["Written", "write_objects"]
 
 # The node's main process needs this package, but not highdicom.
-__getattr__ = on_first_use(__name__, objects="Written write_objects")
+__getattr__ = needing("serve")(on_first_use(__name__, objects="Written write_objects"))

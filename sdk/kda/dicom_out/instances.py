@@ -1,97 +1,121 @@
-"""The two SOP instances, around their content."""
+"""The two SOP instances, around their content.
 
-import highdicom as hd
+highdicom's classes for them load a table of the whole standard, which takes 50 MB, and copy and
+search each report's tree. So the few modules that are needed are written here.
+"""
+
+import datetime
+from typing import Any
+
 import numpy as np
+from highdicom.sr import CodedConcept
 from numpy.typing import NDArray
-from pydicom import Dataset
+from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.sr.codedict import codes
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from kda.dicom_out import marks
 from kda.dicom_out.origin import Origin
 from kda.dicom_out.report import SCHEME
 from kda.grader import Grader
 
-_REPORT_SERIES = 9001
-_CAPTURE_SERIES = 9002
 _UTF_8 = "ISO_IR 192"
 
 
 def structured_report(name: str, origin: Origin, content: Dataset, grader: Grader) -> Dataset:
-    """An unverified Enhanced SR with this root content item."""
-    evidence = Dataset()
-    for keyword in origin.subject:
-        setattr(evidence, keyword, "")
-    evidence.SOPClassUID, evidence.SOPInstanceUID = origin.sop_class, origin.instance
-    evidence.StudyInstanceUID, evidence.SeriesInstanceUID = origin.study, origin.series
-    series = marks.derived_uid(name, "report")
-    report = hd.sr.EnhancedSR(
-        [evidence],
-        _stand_in(origin),
-        series,
-        _REPORT_SERIES,
-        marks.instance_in(series),
-        instance_number=1,
-        is_complete=True,
-        coding_schemes=[hd.coding_schemes.CodingSchemeIdentificationItem(SCHEME, name="kda")],
+    """An unverified Enhanced SR (PS3.3 A.35.2) with this root content item."""
+    series = _item(SeriesInstanceUID=origin.series, ReferencedSOPSequence=[_reference(origin)])
+    evidence = _item(StudyInstanceUID=origin.study, ReferencedSeriesSequence=[series])
+    report = _item(
+        SOPClassUID=uid.EnhancedSRStorage,
+        Modality="SR",
+        SeriesNumber=9001,
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
+        CompletionFlag="COMPLETE",
+        VerificationFlag="UNVERIFIED",
+        PreliminaryFlag="PRELIMINARY",
+        CurrentRequestedProcedureEvidenceSequence=[evidence],
+        CodingSchemeIdentificationSequence=[
+            _item(CodingSchemeDesignator=SCHEME, CodingSchemeName="kda")
+        ],
     )
-    report.ContentSequence = content.ContentSequence
-    return _marked(report, "KL grade", origin, grader)
+    report.update(content)
+    return _completed(report, marks.derived_uid(name, "report"), "KL grade", origin, grader)
 
 
 def secondary_capture(
     name: str, origin: Origin, picture: NDArray[np.uint8], grader: Grader
 ) -> Dataset:
-    """An uncompressed secondary capture of an (H, W, 3) RGB picture."""
-    series = marks.derived_uid(name, "capture")
-    capture = hd.sc.SCImage(
-        picture,
-        hd.PhotometricInterpretationValues.RGB,
-        bits_allocated=8,
-        coordinate_system=hd.CoordinateSystemNames.PATIENT,
-        study_instance_uid=origin.study,
-        series_instance_uid=series,
-        series_number=_CAPTURE_SERIES,
-        sop_instance_uid=marks.instance_in(series),
-        instance_number=1,
-        manufacturer=marks.MANUFACTURER,
-        patient_orientation=("L", "F"),
-    )
-    # highdicom insists on an orientation. Both are type 2, and the overlay names each side.
-    capture.PatientOrientation, capture.Laterality = [], ""
-    capture.ConversionType = "WSD"
-    capture.ImageComments = grader.card.notice
-    source = Dataset()
-    source.ReferencedSOPClassUID = origin.sop_class
-    source.ReferencedSOPInstanceUID = origin.instance
+    """An uncompressed secondary capture (PS3.3 A.8.1) of an (H, W, 3) RGB picture."""
+    source = _reference(origin)
     source.PurposeOfReferenceCodeSequence = [
-        hd.sr.CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
+        CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
     ]
-    capture.SourceImageSequence = [source]
-    return _marked(capture, "KL overlay", origin, grader)
+    capture = _item(
+        SOPClassUID=uid.SecondaryCaptureImageStorage,
+        Modality="OT",
+        SeriesNumber=9002,
+        ConversionType="WSD",
+        ImageType=["DERIVED", "SECONDARY", "OTHER"],
+        # Both are type 2, and the overlay names each side.
+        PatientOrientation=[],
+        Laterality="",
+        ImageComments=grader.card.notice,
+        SourceImageSequence=[source],
+        Rows=picture.shape[0],
+        Columns=picture.shape[1],
+        SamplesPerPixel=3,
+        PhotometricInterpretation="RGB",
+        PlanarConfiguration=0,
+        BitsAllocated=8,
+        BitsStored=8,
+        HighBit=7,
+        PixelRepresentation=0,
+        **origin.pixel_history,
+    )
+    capture.add_new("PixelData", "OB", picture.tobytes())
+    _completed(capture, marks.derived_uid(name, "capture"), "KL overlay", origin, grader)
+    capture.DateOfSecondaryCapture = capture.ContentDate
+    capture.TimeOfSecondaryCapture = capture.ContentTime
+    return capture
 
 
-def _stand_in(origin: Origin) -> Dataset:
-    """The report's root with its one reference alone.
-
-    highdicom copies a tree and searches it three times for references, which costs more than
-    building and encoding it.
-    """
-    root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport, template_id="1500")
-    image = hd.sr.SourceImageForMeasurementGroup(origin.sop_class, origin.instance)
-    root.ContentSequence = hd.sr.ContentSequence([image])
-    return root
-
-
-def _marked(instance: Dataset, title: str, origin: Origin, grader: Grader) -> Dataset:
-    """Add the patient only now, because highdicom logs the names that it finds odd."""
-    if not all(text.isascii() for text in (*origin.subject.values(), grader.card.notice)):
+def _completed(
+    instance: Dataset, series: str, title: str, origin: Origin, grader: Grader
+) -> Dataset:
+    """Add the patient, the study, the series and the equipment."""
+    date, time = f"{datetime.datetime.now():%Y%m%d %H%M%S.%f}".split()
+    shared = _item(
+        **origin.subject,
+        StudyInstanceUID=origin.study,
+        SeriesInstanceUID=series,
+        SeriesDescription=f"kda {title} - research use only",
+        SOPInstanceUID=marks.instance_in(series),
+        InstanceNumber=1,
+        InstanceCreationDate=date,
+        InstanceCreationTime=time,
+        ContentDate=date,
+        ContentTime=time,
+        ContentQualification="RESEARCH",
+        Manufacturer=marks.MANUFACTURER,
+        ManufacturerModelName=marks.MODEL_NAME,
+        SoftwareVersions=[marks.software(), grader.sha256],
+        DeviceUID=grader.card.uid,
+    )
+    instance.update(shared)
+    texts = (str(one.value) for one in instance.iterall() if one.VR in CUSTOMIZABLE_CHARSET_VR)
+    if not all(text.isascii() for text in texts):
         instance.SpecificCharacterSet = _UTF_8
-    for keyword, text in origin.subject.items():
-        setattr(instance, keyword, text)
-    instance.SeriesDescription = f"kda {title} - research use only"
-    instance.ContentQualification = "RESEARCH"
-    instance.Manufacturer = marks.MANUFACTURER
-    instance.ManufacturerModelName = marks.MODEL_NAME
-    instance.SoftwareVersions = [marks.software(), grader.sha256]
-    instance.DeviceUID = grader.card.uid
+    instance.file_meta = FileMetaDataset(_item(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
     return instance
+
+
+def _reference(origin: Origin) -> Dataset:
+    return _item(ReferencedSOPClassUID=origin.sop_class, ReferencedSOPInstanceUID=origin.instance)
+
+
+def _item(**attributes: Any) -> Dataset:
+    dataset = Dataset()
+    dataset.update(attributes)
+    return dataset

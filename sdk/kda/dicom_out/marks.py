@@ -6,6 +6,8 @@ import uuid
 from functools import cache
 from importlib.metadata import version
 
+from kda.extras import DISTRIBUTION
+
 MANUFACTURER = "kda"
 MODEL_NAME = "kda knee grader"
 
@@ -13,7 +15,7 @@ MODEL_NAME = "kda knee grader"
 @cache
 def software() -> str:
     """kda's version."""
-    return version("kda-sdk")
+    return version(DISTRIBUTION)
 
 
 def digest(*parts: object) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import Dataset
 
 from kda.dicom_out import instances, marks, picture, report
+from kda.dicom_out.models import require_knee_model
 from kda.dicom_out.origin import FILM_CLASSES, Origin
 from kda.files import replacing
 from kda.grader import Grader
@@ -53,6 +54,7 @@ def build(
     origin: Origin | None, film: Radiograph | None, result: Result, grader: Grader
 ) -> Objects:
     """Build the objects. `origin` is None for an input that is not DICOM, `film` if unreadable."""
+    require_knee_model(grader.card)
     if origin is None:
         return Objects(reason=NOT_DICOM)
     if reason := _obstacle(origin, film):
@@ -84,6 +86,7 @@ def write_objects(
         grader: Gives the model's identity.
 
     Raises:
+        ModelError: The model is not one of knees.
         OSError: The folder cannot be written.
     """
     objects = build(_origin(source), film, result, grader)

@@ -26,6 +26,8 @@ FILM_CLASSES = (
 _TYPE_2_TEXT = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 # An archive may overwrite a study's attributes with those of its latest object.
 _OPTIONAL_TEXT = ("IssuerOfPatientID", "StudyDescription")
+# Lossy compression is never undone (PS3.3 C.7.6.1.1.5), and de-identifiers look for burnt-in text.
+_INHERITED = {"LossyImageCompression": "01", "BurnedInAnnotation": "YES"}
 _SCANNER = ("Manufacturer", "ManufacturerModelName", "StationName")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -36,6 +38,7 @@ class Origin:
 
     Attributes:
         subject: Patient and study attributes by keyword. Missing type 2 ones are "".
+        pixel_history: What the source says of its pixels that holds for any picture of them.
         scanner: The maker, model and station, as far as they are stated.
         own: Whether kda wrote the object.
     """
@@ -45,6 +48,7 @@ class Origin:
     series: str
     study: str
     subject: Mapping[str, str] = field(repr=False)
+    pixel_history: Mapping[str, str]
     scanner: str
     own: bool
 
@@ -70,7 +74,8 @@ class Origin:
         )
         scanner = " ".join(filter(None, (_text(dataset, keyword)[:64] for keyword in _SCANNER)))
         own = marks.is_own(_text(dataset, "Manufacturer"), series, instance)
-        return cls(sop_class, instance, series, study, _subject(dataset), scanner, own)
+        history = {key: value for key, value in _INHERITED.items() if code(dataset, key) == value}
+        return cls(sop_class, instance, series, study, _subject(dataset), history, scanner, own)
 
 
 def _subject(dataset: Dataset) -> dict[str, str]:

@@ -17,13 +17,16 @@ _GRADED = Code("GRADED", SCHEME, "Graded")
 _REFUSED = Code("REFUSED", SCHEME, "Refused: no grade was given")
 _REASON = Code("REASON", SCHEME, "Reason for refusal")
 _GRADE = Code("KL", SCHEME, "Kellgren-Lawrence grade")
+_RANGE = (
+    Code("KL-LOWEST", SCHEME, "Lowest plausible Kellgren-Lawrence grade"),
+    Code("KL-HIGHEST", SCHEME, "Highest plausible Kellgren-Lawrence grade"),
+)
+_REVIEW = Code("REVIEW", SCHEME, "Needs review by a reader")
 _PROCEDURE = codes.cid100.XRUnspecifiedBodyRegion
 _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
 
-_Group = (
-    sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations
-)
+_Group = sr.MeasurementsAndQualitativeEvaluations
 
 
 def content(
@@ -45,7 +48,11 @@ def content(
     )
     notice = sr.TextContentItem(codes.DCM.Comment, card.notice, _CONTAINS)
     evaluations.ContentSequence = sr.ContentSequence([notice])
-    report[0].ContentSequence.append(evaluations)
+    root = report[0]
+    # highdicom's default tells a viewer to run a container's items together as one sentence.
+    for container in (root, root.ContentSequence[-1], evaluations, *(one[0] for one in groups)):
+        container.ContinuityOfContent = "SEPARATE"
+    root.ContentSequence.append(evaluations)
     return report
 
 
@@ -58,19 +65,19 @@ def _knee(
     origin: Origin,
     knee: Knee,
     algorithm: sr.AlgorithmIdentification,
-) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+) -> _Group:
+    """Not highdicom's `ImageRegion`, which fails on a source of a private SOP class."""
     x0, y0, x1, y1 = knee.box
     outline = np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)], float)
-    image = sr.SourceImageForRegion(origin.sop_class, origin.instance)
-    group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        tracking,
-        referenced_region=sr.ImageRegion(sr.GraphicTypeValues.POLYLINE, outline, image),
-        finding_sites=[sr.FindingSite(codes.SCT.Knee, _SIDES.get(knee.side))],
-        algorithm_id=algorithm,
+    region = sr.ScoordContentItem(
+        codes.DCM.ImageRegion, sr.GraphicTypeValues.POLYLINE, outline, relationship_type=_CONTAINS
     )
-    group[0].ContentSequence.extend(
-        _refusal(str(knee.reason)) if knee.grade is None else _grading(knee)
-    )
+    region.ContentSequence = [sr.SourceImageForRegion(origin.sop_class, origin.instance)]
+    site = sr.FindingSite(codes.SCT.Knee, _SIDES.get(knee.side))
+    group = _Group(tracking, finding_sites=[site], algorithm_id=algorithm)
+    group[0].ContentTemplateSequence[0].TemplateIdentifier = "1410"
+    findings = _refusal(str(knee.reason)) if knee.grade is None else _grading(knee, knee.grade)
+    group[0].ContentSequence.extend([region, *findings])
     return group
 
 
@@ -79,30 +86,33 @@ def _no_knee(
     origin: Origin,
     reason: str,
     algorithm: sr.AlgorithmIdentification,
-) -> sr.MeasurementsAndQualitativeEvaluations:
+) -> _Group:
     image = sr.SourceImageForMeasurementGroup(origin.sop_class, origin.instance)
-    group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking, algorithm_id=algorithm, source_images=[image]
-    )
+    group = _Group(tracking, algorithm_id=algorithm, source_images=[image])
     group[0].ContentSequence.extend(_refusal(reason))
     return group
 
 
-def _grading(knee: Knee) -> list[sr.ContentItem]:
+def _grading(knee: Knee, grade: int) -> list[sr.ContentItem]:
     chances = [
         sr.NumContentItem(
-            Code(f"P-KL{grade}", SCHEME, f"Probability of KL {grade}"),
+            Code(f"P-KL{number}", SCHEME, f"Probability of KL {number}"),
             round(chance, 4),
             codes.UCUM.NoUnits,
             relationship_type=_CONTAINS,
         )
-        for grade, chance in enumerate(knee.probabilities or ())
+        for number, chance in enumerate(knee.probabilities or ())
     ]
-    return [
-        *chances,
-        sr.CodeContentItem(_OUTCOME, _GRADED, _CONTAINS),
-        sr.CodeContentItem(_GRADE, Code(f"KL{knee.grade}", SCHEME, f"KL {knee.grade}"), _CONTAINS),
-    ]
+    coded = [(_OUTCOME, _GRADED), (_GRADE, _kl(grade))]
+    if knee.grade_range:
+        coded += zip(_RANGE, map(_kl, knee.grade_range), strict=True)
+    if knee.needs_review is not None:
+        coded.append((_REVIEW, codes.SCT.Yes if knee.needs_review else codes.SCT.No))
+    return [*chances, *(sr.CodeContentItem(name, value, _CONTAINS) for name, value in coded)]
+
+
+def _kl(grade: int) -> Code:
+    return Code(f"KL{grade}", SCHEME, f"KL {grade}")
 
 
 def _refusal(reason: str) -> list[sr.ContentItem]:

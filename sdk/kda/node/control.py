@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+from kda.dicom_out.models import require_knee_model
 from kda.errors import ModelError
 from kda.grader import Grader
 from kda.node import audit, models
@@ -20,7 +21,7 @@ def switch_model(
         UsageError: The folder is no node's.
     """
     with closing(State(Path(folder), own=False)) as state:
-        grader = Grader(model, threads=1, locate=False)
+        grader = _tested(model)
         copy = None if model is None else models.keep(state, Path(model))
         if copy and copy.stem != grader.sha256:
             raise ModelError(f"{model} changed while it was being tested; switch again.")
@@ -32,7 +33,7 @@ def switch_model(
 def roll_back(folder: str | os.PathLike[str]) -> Grader:
     """Undo the latest switch, after a self-test of the earlier model. Raises as `switch_model`."""
     with closing(State(Path(folder), own=False)) as state:
-        grader = Grader(models.previous(state), threads=1, locate=False)
+        grader = _tested(models.previous(state))
         audit.record(state, "model rolled back", model=grader.sha256)
         models.pop(state)
         return grader
@@ -45,3 +46,9 @@ def retry(folder: str | os.PathLike[str]) -> tuple[int, int]:
             state.change("UPDATE films SET state = 'queued' WHERE state = 'aside' AND stored"),
             state.change("UPDATE deliveries SET due = 0 WHERE due IS NOT NULL AND attempts"),
         )
+
+
+def _tested(model: str | os.PathLike[str] | None) -> Grader:
+    grader = Grader(model, threads=1, locate=False)
+    require_knee_model(grader.card)
+    return grader

@@ -7,7 +7,7 @@ import socket
 import time
 from pathlib import Path
 
-from pydicom import uid
+from pydicom import Dataset, dcmread, uid
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
@@ -24,6 +24,8 @@ from kda.node.streaming import SendingProvider
 
 _POLL_SECONDS = 0.2
 _LINGER_SECONDS = 0.5
+# How some archives answer an object that they hold already, as after a kill in mid-send.
+_DUPLICATE = 0x0111
 _GONE = "The result's file is gone from the state folder."
 
 _log = logging.getLogger(__name__)
@@ -95,16 +97,22 @@ class Sender:
     def _send(self, parcel: Parcel) -> None:
         association = self._connected()
         try:
-            status = association.send_c_store(parcel.path).get("Status")
+            dataset = dcmread(parcel.path)
         except FileNotFoundError:
             return self._reject(parcel, _GONE)
+        except Exception:  # pydicom fails in many ways
+            dataset = Dataset()
+        if "SOPInstanceUID" not in dataset:
+            return self._reject(parcel, "The result's file in the state folder is damaged.")
+        try:
+            status = association.send_c_store(dataset).get("Status")
         except ValueError:
             return self._reject(parcel, "The PACS does not accept this class of object.")
         if status is None:
             # This object may be what the PACS chokes on, so it steps back behind the others.
             self._reject(parcel, "The PACS broke off or did not answer.")
             raise KdaError("The PACS broke off or did not answer.")
-        if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
+        if status == _DUPLICATE or code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
             return outbox.settle(self._state, [parcel])
         self._reject(parcel, f"The PACS answered with the status 0x{status:04X}.")
         if status >> 8 == 0xA7:

@@ -13,7 +13,8 @@ from typing import Self, TypeVar
 from pynetdicom import _config
 
 from kda import allocator
-from kda.errors import ModelError, UsageError
+from kda.errors import ExtraError, ModelError, UsageError
+from kda.extras import install_command
 from kda.node import audit, couriers, models, outbox, retention, status
 from kda.node.chores import Chores
 from kda.node.grading import Grading
@@ -55,7 +56,7 @@ class Node:
 
     def __init__(self, settings: Settings) -> None:
         if importlib.util.find_spec("highdicom") is None:
-            raise ModuleNotFoundError("No module named 'highdicom'", name="highdicom")
+            raise ExtraError("serve", install_command("serve"), "highdicom")
         if settings.watch and not settings.watch.is_dir():
             raise UsageError(f"The folder to watch, {settings.watch}, does not exist.")
         _silence_libraries()

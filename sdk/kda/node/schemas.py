@@ -6,10 +6,18 @@ from pydantic import BaseModel, Field
 
 
 class Knee(BaseModel):
-    """One knee."""
+    """One knee. A result that an earlier release stored has only the required fields."""
 
     grade: int | None = Field(description="Kellgren-Lawrence, 0 to 4; null if refused.")
+    label: str | None = Field(None, description="The grade's name.")
     probabilities: list[float] | None
+    severity: float | None = Field(None, description="The mean grade under the probabilities.")
+    p_definite: float | None = Field(None, description="The probability of KL 2 or more.")
+    grade_range: tuple[int, int] | None = Field(
+        None, description="The lowest and highest candidate; null if the model is not calibrated."
+    )
+    candidates: list[int] | None = Field(None, description="The grades that it may truly have.")
+    needs_review: bool | None = Field(None, description="Whether they leave a doubt that matters.")
     side: Literal["left", "right", "unknown"]
     box: tuple[int, int, int, int] = Field(description="x0, y0, x1, y1 in the input's pixels.")
     reason: str | None

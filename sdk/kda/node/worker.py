@@ -1,8 +1,6 @@
 """The grading process, which alone decodes films, so that a crash or hang ends nothing else."""
 
-import contextlib
 import gc
-import json
 import logging
 import os
 import signal
@@ -14,6 +12,7 @@ from pathlib import Path
 import cv2
 
 from kda import allocator
+from kda.dicom_out.models import require_knee_model
 from kda.errors import ModelError, SetupError
 from kda.grader import Grader
 from kda.node import faults
@@ -61,22 +60,9 @@ class _Worker:
                 # Films run side by side, so each call keeps to one thread.
                 setup = self._setup
                 grader = Grader(model, provider=setup.provider, threads=1, locate=setup.locate)
+                require_knee_model(grader.card)
                 self._loaded = model, grader
             return self._loaded[1]
-
-
-def _slim_highdicom() -> None:
-    """Drop the nested attributes from highdicom's table of modules, which kda's objects never need.
-
-    They take 50 MB, and are searched for every object. Going through JSON lets that memory go.
-    """
-    with contextlib.suppress(ImportError):
-        from highdicom._standard_utils import get_module_attribute_map
-
-        table = get_module_attribute_map()
-        roots = json.dumps({key: [a for a in table[key] if not a["path"]] for key in table})
-        table.clear()
-        table.update(json.loads(roots))
 
 
 def main() -> None:
@@ -90,7 +76,6 @@ def main() -> None:
     setup = Setup.model_validate_json(sys.stdin.buffer.readline())
     limits.MAX_FILE_BYTES, limits.MAX_PIXELS = setup.max_bytes, setup.max_pixels
     worker = _Worker(setup)
-    _slim_highdicom()
     gc.freeze()
     threads = ThreadPoolExecutor(setup.threads)
     try:

@@ -1,4 +1,5 @@
 import logging
+from dataclasses import replace
 
 import highdicom as hd
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from PIL import Image
 from pydicom import dcmread, uid
 
-from kda import Grader, Knee, Result, overlay
+from kda import Grader, Knee, ModelError, Result, overlay
 from kda.dicom_out import write_objects
 from kda.reading import read
 from tests.dicom_files import dicom_bytes, dicom_dataset
@@ -51,6 +52,50 @@ def test_the_report_gives_each_knee_its_grade_or_its_refusal(write, grader):
     assert items(left)["Algorithm Version"] == grader.sha256
     assert items(right)["Reason for refusal"] == IMPLANT.reason
     assert "KL" not in str(items(right))
+
+
+@pytest.mark.parametrize(("flag", "word"), [(True, "Yes"), (False, "No")])
+def test_the_report_carries_the_range_and_the_flag_of_a_calibrated_model(write, flag, word):
+    doubted = replace(LEFT, candidates=(1, 2, 3), needs_review=flag)
+    path = write(film(), Result("", "graded", None, (doubted, LEFT))).paths[0]
+    groups = hd.sr.srread(path).content.get_planar_roi_measurement_groups()
+    calibrated, plain = map(items, groups)
+    assert {name: value for name, value in calibrated.items() if name not in plain} == {
+        "Lowest plausible Kellgren-Lawrence grade": "KL 1",
+        "Highest plausible Kellgren-Lawrence grade": "KL 3",
+        "Needs review by a reader": word,
+    }
+    assert_conforms(path)
+
+
+def test_a_model_of_another_task_is_refused(write, tmp_path):
+    other = Grader(edited_model(tmp_path / "m.onnx", task="ordinal"), locate=False, threads=1)
+    with pytest.raises(ModelError, match="task is 'ordinal'"):
+        write(film(), GRADED, other)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_a_private_class_and_a_sloppy_uid_are_referred_to_as_they_are(write):
+    path = write(film(SOPClassUID="2.25.1", SOPInstanceUID="1.02.3")).paths[0]
+    group = hd.sr.srread(path).content.get_planar_roi_measurement_groups()[0][0]
+    (region,) = (one for one in group.ContentSequence if one.ValueType == "SCOORD")
+    (source,) = region.ContentSequence[0].ReferencedSOPSequence
+    assert (source.ReferencedSOPClassUID, source.ReferencedSOPInstanceUID) == ("2.25.1", "1.02.3")
+
+
+def test_the_capture_admits_to_its_sources_lossy_past_and_burnt_in_text(write):
+    path = write(film(LossyImageCompression="01", BurnedInAnnotation="YES")).paths[1]
+    capture = dcmread(path)
+    assert (capture.LossyImageCompression, capture.BurnedInAnnotation) == ("01", "YES")
+    assert_conforms(path)
+    assert "LossyImageCompression" not in dcmread(write(film()).paths[1])
+
+
+def test_a_reason_in_any_script_survives(write):
+    report = hd.sr.srread(write(film(), Result("", "refused", "Not 膝.")).paths[0])
+    (group,) = report.content.get_image_measurement_groups()
+    assert items(group)["Reason for refusal"] == "Not 膝."
 
 
 def test_a_refused_film_never_reads_as_kl_0(write):

@@ -60,6 +60,28 @@ def test_an_object_that_is_rejected_for_good_is_kept_and_blocks_no_other(sending
     assert waiting(intake) == []
 
 
+def test_an_object_that_the_pacs_holds_already_is_delivered(sending, pacs):
+    pacs.answer = lambda dataset: 0x0111
+    pacs.start()
+    intake, sender = sending(pacs)
+    finish(intake, "a")
+    sender.step()
+    assert waiting(intake) == []
+
+
+@pytest.mark.parametrize("kept", [0, 200])
+def test_a_damaged_result_blocks_no_other(sending, pacs, kept):
+    pacs.start()
+    intake, sender = sending(pacs)
+    finish(intake, "bad")
+    for path in intake.state.results.iterdir():
+        os.truncate(path, kept)
+    finish(intake, "good")
+    sender.step()
+    assert [one.StudyID for one in pacs.stored] == ["good", "good"]
+    assert waiting(intake) == [("bad", ".sc.dcm", 1), ("bad", ".sr.dcm", 1)]
+
+
 def test_a_pacs_that_takes_no_reports_still_gets_the_pictures(sending, cleanup):
     pacs = Pacs([uid.SecondaryCaptureImageStorage])
     pacs.start()
