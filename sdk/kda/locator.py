@@ -1,8 +1,8 @@
 """Finding frontal knee joints on a film.
 
 One small convolutional network takes up to three kinds of look. A glance at the whole image is
-all that a tight crop needs. A wide look finds small knees. A close look at each candidate, always
-at one scale, sets its frame and decides whether it is a knee at all.
+all that a tight crop needs. A wide look finds small knees, where the film has room for any. A
+close look at each candidate, always at one scale, sets its frame and decides whether it is a knee.
 """
 
 import math
@@ -33,6 +33,8 @@ _LONGEST_SIDE = 640
 _CANDIDATE_SCORE = 0.1
 _MOST_CANDIDATES = 5
 _NATURAL_STRETCH = 0.08
+_LARGE = 0.28  # of the side of a square with the film's area
+_ROOM_FOR_A_KNEE = 1.3  # frame widths from a joint to the film's edge
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,14 @@ class Locator:
         candidates = self._survey(film, CLOSE_FRAME)
         if candidates and self._fills(film, candidates[0]):
             return candidates[:1]
-        candidates += self._survey(film, _WIDE_SIDE)
+        if candidates and self._complete(film, candidates):
+            joints = self._confirm(film, candidates)
+            if len(joints) == len(candidates):
+                return joints
+        return self._confirm(film, candidates + self._survey(film, _WIDE_SIDE))
+
+    def _confirm(self, film: Radiograph, candidates: list[Joint]) -> list[Joint]:
+        """The candidates that a close look bears out, from left to right."""
         checked = (self._check(film, one) for one in _distinct(candidates, film.aspect))
         joints = [joint for joint in checked if joint and self._counts(joint)]
         return sorted(_distinct(joints, film.aspect), key=lambda joint: joint.x)
@@ -105,6 +114,18 @@ class Locator:
         whole = Window(0, 0, film.width, film.height)
         gaps = np.subtract(joint.frame(film.aspect), whole) / (whole[2:] * 2)
         return joint.score >= self._least_score and bool(np.abs(gaps).max() < 0.1)
+
+    def _complete(self, film: Radiograph, joints: list[Joint]) -> bool:
+        """Whether the glance saw large joints whole, with no room for another knee beside them."""
+        least_size = _LARGE * math.sqrt(film.width * film.height * film.aspect)
+        for joint in joints:
+            above, below = joint.y * film.aspect, (film.height - joint.y) * film.aspect
+            whole = min(above, below) > joint.size * CLOSE_SIDE / CLOSE_FRAME / 2
+            if not (whole and joint.score >= self._least_score and joint.size >= least_size):
+                return False
+        left = min(joint.x / joint.size for joint in joints)
+        right = min((film.width - joint.x) / joint.size for joint in joints)
+        return max(left, right) < _ROOM_FOR_A_KNEE
 
     def _survey(self, film: Radiograph, side: int) -> list[Joint]:
         """Look at the whole film, shrunk to the area of a square of this side."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from kda.errors import SetupError
+from kda.parallel import crowded
 
 BUNDLED = Path(__file__).parent / "bundled"
 INPUT = "image"
@@ -25,7 +27,7 @@ class Session:
         model: The content of an ONNX file.
         provider: "cpu", "cuda" or onnxruntime's name for a provider. None takes CUDA where it
             works, else the CPU.
-        threads: CPU threads for one call.
+        threads: CPU threads for one call. A call from a `crowded` map uses only its own.
 
     Raises:
         SetupError: The provider that was asked for is absent or did not start.
@@ -52,11 +54,20 @@ class Session:
         if asked and self.provider != asked:
             raise SetupError(f"The provider {provider} is installed but did not start.")
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._model, self._opening = model, threading.Lock()
+        self._narrow = None if self.provider == CPU and threads > 1 else self._session
 
     def __call__(self, images: NDArray[np.uint8]) -> list[NDArray[Any]]:
-        """Run a batch of (N, H, W) grey bytes, and return each output."""
-        outputs: list[NDArray[Any]] = self._session.run(None, {INPUT: as_input(images)})
+        """Run a batch of (N, H, W) or (N, H, W, 3) bytes, and return each output."""
+        session = self._on_one_thread() if crowded() else self._session
+        outputs: list[NDArray[Any]] = session.run(None, {INPUT: as_input(images)})
         return outputs
+
+    def _on_one_thread(self) -> Any:
+        """Threads that share a call spin while they wait, on CPUs that other calls need."""
+        with self._opening:
+            self._narrow = self._narrow or _open(self._model, CPU, 1)
+        return self._narrow
 
 
 def as_input(images: NDArray[np.uint8]) -> NDArray[np.floating]:
@@ -74,4 +85,10 @@ def _open(model: bytes, provider: str, threads: int) -> Any:
     options.log_severity_level = 4
     # Threads that spin between calls would take the CPU from decoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(model, options, providers=[provider], enable_fallback=False)
+    # By default CUDA rounds float32 to 10 bits, so its answers would stray from the CPU's.
+    settings = {"use_tf32": "0"} if provider == CUDA else {}
+    session = onnxruntime.InferenceSession(
+        model, options, [(provider, settings)], enable_fallback=False, read_config_from_model=False
+    )
+    session.disable_fallback()  # Older releases ignore the argument.
+    return session

@@ -7,7 +7,9 @@ from pydicom import uid
 
 import kda
 from kda.data import load_set
-from kda.reading import walk
+from kda.locator import BUNDLED_LOCATOR, Locator
+from kda.reading import read, walk
+from kda.runtime import Session
 from tests.dicom_files import dicom_bytes, dicom_dataset
 
 FRAME = (78, 109, 328, 359)  # of film000, in boxes.csv
@@ -158,3 +160,12 @@ def test_the_bundled_model_grades_real_validation_images(name, least, grader, re
     scored = kda.evaluate(load_set(real_data / name), grader, split="val")
     assert scored.qwk > least
     assert scored.refused <= 0.01 * scored.n
+
+
+def test_the_wide_look_is_taken_only_where_another_knee_would_fit(film):
+    network, looks = Session(BUNDLED_LOCATOR.read_bytes(), provider="cpu", threads=1), []
+    locator = Locator(lambda pixels: looks.append(pixels.size) or network(pixels))
+    assert len(locator.find(read(film))) == 1
+    assert max(looks) < 150**2
+    assert len(locator.find(read(np.pad(film, ((0, 0), (0, 300)))))) == 1
+    assert max(looks) > 150**2

@@ -3,15 +3,18 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
+from kda.reading.limits import check_parts
 from kda.reading.refusals import damaged
 from kda.reading.tone import Pixels
 
 END = b"\xff\xd9"
 _SCAN, _JFIF, _PROGRESSIVE, _LOSSLESS, _JPEG_LS = 0xDA, 0xE0, 0xC2, 0xC3, 0xF7
 _FRAMES = frozenset({0xC0, 0xC1, _PROGRESSIVE, _LOSSLESS, 0xC9, 0xCA, _JPEG_LS})
+_MAX_SCANS = 200
 # Arbitrary scan data, repeated behind each restart marker in case the decoder awaits one.
 _FILLER = b"".join(bytes(range(37, 250, 3)) + bytes([0xFF, 0xD0 + index]) for index in range(8))
 
@@ -25,6 +28,7 @@ class Header:
     height: int
     width: int
     channels: int
+    named_rgb: bool
     jfif: bool
     scan_start: int
 
@@ -36,9 +40,10 @@ class Header:
 
 def read_header(stream: bytes) -> Header:
     """Parse the marker segments up to the first scan."""
-    position, jfif = 2, False
-    frame: tuple[int, int, int, int, int] | None = None
+    position, jfif, steps = 2, False, count()
+    frame: tuple[int, int, int, int, int, bool] | None = None
     while (position := stream.find(b"\xff", position)) >= 0:
+        check_parts(next(steps))
         marker, length = struct.unpack_from(">xBH", stream, position)
         if marker in (0x00, 0xFF):
             position += 1
@@ -46,7 +51,8 @@ def read_header(stream: bytes) -> Header:
         if marker == _SCAN and frame:
             return Header(*frame, jfif, position)
         if marker in _FRAMES:
-            frame = (marker, *struct.unpack_from(">BHHB", stream, position + 4))
+            named_rgb = stream[position + 10 : position + 17 : 3] in (b"RGB", b"rgb")
+            frame = (marker, *struct.unpack_from(">BHHB", stream, position + 4), named_rgb)
         jfif |= marker == _JFIF and stream.startswith(b"JFIF", position + 4)
         position += 2 + length
     raise damaged()
@@ -68,6 +74,9 @@ def decode_whole(stream: bytes, decode: Callable[[bytes], Pixels]) -> Pixels:
     """
     header = read_header(stream)
     body = before_end(stream, header)
+    if header.process == _PROGRESSIVE:
+        # Each scan, however short, is a pass over the whole picture.
+        check_parts(body.count(bytes([0xFF, _SCAN]), header.scan_start), _MAX_SCANS)
     pixels = decode(body + END)
     ends_grey = np.any(pixels[-1, -1] == 1 << (header.precision - 1))
     suspect = ends_grey or header.process == _PROGRESSIVE

@@ -17,9 +17,10 @@ _ARRAY_MODES = frozenset({"1", "L", "LA", "RGB", "RGBA", "F", "I", "I;16", "I;16
 
 def read_png(data: bytes, colour: bool) -> Radiograph:
     """Read a PNG file's bytes, at their full depth."""
+    chunks = png.pixel_chunks(data)
     image = PngImagePlugin.PngImageFile(io.BytesIO(data))
     _check(image)
-    deep = png.decode(data, image)
+    deep = png.decode(data, chunks, image)
     return _as_shown(_pixels(image) if deep is None else deep, image, colour)
 
 
@@ -29,6 +30,7 @@ def read_jpeg(data: bytes, colour: bool) -> Radiograph:
     def decode(stream: bytes) -> Pixels:
         return _pixels(JpegImagePlugin.JpegImageFile(io.BytesIO(stream)))
 
+    jpeg.read_header(data)  # Pillow would parse any number of segments.
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     _check(image)
     return _as_shown(jpeg.decode_whole(data, decode), image, colour)

@@ -1,6 +1,7 @@
 """Read TIFF files."""
 
 import io
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -11,24 +12,28 @@ from tifffile import PHOTOMETRIC
 from kda.errors import ImageError
 from kda.reading.arrays import read_array
 from kda.reading.colours import from_ybr
-from kda.reading.limits import check_bytes, check_pixels
+from kda.reading.limits import check_bytes, check_parts, check_pixels
 from kda.reading.radiograph import Radiograph, pixel_aspect
 from kda.reading.refusals import damaged, several_frames
 from kda.reading.tone import Pixels
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
+_MAX_PAGES = 64  # thumbnails, masks and pyramid levels included
 
 
 def read_tiff(data: bytes, colour: bool) -> Radiograph:
     """Read a TIFF file's bytes. Thumbnails and pyramid levels are not counted as pages."""
     with tifffile.TiffFile(io.BytesIO(data)) as file:
+        if len(file.pages) > _MAX_PAGES:
+            raise several_frames(len(file.pages))
         pages = [page.aspage() for page in file.pages]
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         page = pages[0]
         if (frames := len(pages) * page.imagedepth) > 1:
             raise several_frames(frames)
         check_pixels(page.imagewidth, page.imagelength)
-        check_bytes(page.nbytes)
+        check_bytes(max(page.nbytes, math.prod(page.chunks) * page.bitspersample // 8))
+        check_parts(len(page.dataoffsets))
         # tifffile fills a missing strip with zeros.
         strips = zip(page.dataoffsets, page.databytecounts, strict=True)
         if not all(0 < start < start + length <= len(data) for start, length in strips):

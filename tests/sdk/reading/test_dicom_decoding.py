@@ -258,3 +258,40 @@ def test_real_files_with_a_reason(real_data, name, error, reason):
     with pytest.raises(error, match=reason) as caught:
         read(real_data / "dicom" / name)
     assert caught.type is error
+
+
+def with_palette(indices, descriptor, data, syntax=uid.ExplicitVRLittleEndian, prefix=""):
+    dataset = dicom_dataset(indices, syntax, PhotometricInterpretation="PALETTE COLOR")
+    for colour in "Red", "Green", "Blue":
+        dataset.add_new(f"{colour}PaletteColorLookupTableDescriptor", "US", descriptor)
+        dataset.add_new(f"{prefix}{colour}PaletteColorLookupTableData", "OW", data.tobytes())
+    return dicom_bytes(dataset)
+
+
+def test_palette_that_is_big_endian_long_or_segmented():
+    entries = (np.arange(256) * 256).astype(">u2")
+    big_endian = with_palette(GREY, [256, 0, 16], entries, uid.ExplicitVRBigEndian)
+    assert_shows(big_endian, GREY / 256, 1e-4)
+    entries = (np.arange(4096) // 16).astype(np.uint8)
+    assert_shows(with_palette(GREY * np.uint16(16) + 9, [4096, 9, 8], entries), GREY / 255)
+    segments = np.array([0, 1, 0, 1, 255, 65535], "<u2")
+    assert_shows(with_palette(GREY, [256, 0, 16], segments, prefix="Segmented"), GREY / 255)
+
+
+def test_jpeg_whose_components_are_named_rgb():
+    rgb = np.dstack([GREY, GREY // 2, 255 - GREY])
+    dataset = dicom_dataset(rgb, uid.JPEGBaseline8Bit, PhotometricInterpretation="YBR_FULL_422")
+    set_stream(dataset, saved(rgb, "JPEG", keep_rgb=True, quality=100))
+    assert_shows(dataset, shown(rgb), 0.02)
+
+
+def test_pixel_data_held_as_an_open_file():
+    dataset = dicom_dataset(GREY)
+    dataset.PixelData = io.BytesIO(dataset.PixelData)
+    assert_shows(dataset, GREY / 255)
+    assert dataset.PixelData.tell() == 0
+
+
+def test_a_deflated_dataset_is_inflated_whole_after_it_is_measured(monkeypatch):
+    monkeypatch.setattr("kda.reading.dicom.parsing._INFLATE_BYTES", 500)
+    assert_shows(dicom_bytes(dicom_dataset(GREY, uid.DeflatedExplicitVRLittleEndian)), GREY / 255)

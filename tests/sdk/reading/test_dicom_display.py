@@ -172,3 +172,18 @@ def test_real_voi_lut_is_unmoved_by_an_identity_rescale(real_data):
     assert_shows(dataset, expected)
     dataset.RescaleSlope, dataset.RescaleIntercept = 1, 0
     assert_shows(dataset, expected)
+
+
+def test_voi_lut_from_a_high_input_after_signed_pixels_are_rescaled():
+    ramp = np.arange(256).reshape(16, 16)
+    table = item()
+    table.add_new("LUTDescriptor", "US", [256, 40_000, 8])
+    table.add_new("LUTData", "OW", ramp.astype("<u2").tobytes())
+    dataset = dicom_dataset(
+        (ramp + 40_000 - 2**15).astype(np.int16),
+        uid.ImplicitVRLittleEndian,
+        RescaleSlope=1,
+        RescaleIntercept=2**15,
+        VOILUTSequence=[table],
+    )
+    assert_shows(dicom_bytes(dataset), ramp / 255)

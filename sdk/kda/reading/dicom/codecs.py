@@ -59,10 +59,8 @@ def decode_rle(stream: bytes, layout: Layout) -> Pixels:
         raise damaged()
     planes = np.empty((area, count), np.uint8)
     for index, (start, end) in enumerate(pairwise([*offsets[:count], len(stream)])):
-        plane = imagecodecs.packbits_decode(stream[start:end])
-        # Encoders may pad a segment, but only by a byte a row.
-        if len(plane) > area + layout.rows:
-            raise damaged()
+        # Encoders may pad a segment, but only by a byte a row. A longer one fails to decode.
+        plane = imagecodecs.packbits_decode(stream[start:end], out=area + layout.rows)
         planes[:, index] = np.frombuffer(plane, np.uint8, area)
     cells = planes.view(layout.dtype.newbyteorder(">")).astype(layout.dtype)
     cells = cells.reshape(layout.rows, layout.columns, layout.samples)

@@ -1,6 +1,5 @@
 """Decode PixelData, by transfer syntax."""
 
-import io
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from kda.errors import ImageError
 from kda.reading import jpeg
 from kda.reading.dicom import codecs
 from kda.reading.dicom.layout import Layout
-from kda.reading.dicom.parsing import Instance
+from kda.reading.dicom.parsing import CountedStream, Instance
 from kda.reading.refusals import damaged, several_frames
 from kda.reading.tone import Pixels
 
@@ -35,6 +34,7 @@ _CODECS: dict[str, Callable[[bytes, Layout], Pixels]] = {
     uid.JPEGExtended12Bit: codecs.decode_jpeg,
     uid.JPEGBaseline8Bit: codecs.decode_jpeg,
 }
+_OPENINGS = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51")
 
 TRANSFER_SYNTAXES: tuple[str, ...] = (*_NATIVE, *_CODECS)
 """The UIDs that `decode` takes: uncompressed first, then lossless, then lossy."""
@@ -56,10 +56,12 @@ def decode(instance: Instance, layout: Layout) -> tuple[Pixels, Layout]:
     if instance.syntax in _NATIVE:
         return layout.unpack(_native(instance, layout)), layout
     codec, stream = _CODECS[instance.syntax], _only_frame(instance.pixel_data)
-    if codec is codecs.decode_jpeg and layout.samples == 3 and not layout.ybr:
+    if codec in (codecs.decode_jpeg, codecs.decode_jpeg_ls) and layout.samples == 3:
+        # The stream knows its colour space better than the dataset does.
         header = jpeg.read_header(stream)
-        # A JFIF stream is YCbCr even when the dataset says RGB.
-        if header.lossy and header.jfif:
+        if header.named_rgb:
+            layout = replace(layout, photometric="RGB")
+        elif header.lossy and header.jfif and not layout.ybr:
             layout = replace(layout, photometric="YBR_FULL")
     return codec(stream, layout), layout
 
@@ -88,7 +90,11 @@ def _native(instance: Instance, layout: Layout) -> Pixels:
 
 
 def _only_frame(pixel_data: memoryview) -> bytes:
-    stream = io.BytesIO(pixel_data)
-    if (frames := len(encaps.parse_basic_offsets(stream))) > 1:
+    stream = CountedStream(pixel_data)
+    listed = len(encaps.parse_basic_offsets(stream))
+    fragments = list(encaps.generate_fragments(stream))
+    # The offset table may be empty. Coded pixels never hold the marker that opens a stream.
+    opened = sum(fragment.startswith(_OPENINGS) for fragment in fragments)
+    if (frames := max(listed, opened)) > 1:
         raise several_frames(frames)
-    return b"".join(encaps.generate_fragments(stream))
+    return b"".join(fragments)

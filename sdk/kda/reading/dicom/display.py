@@ -4,6 +4,7 @@ import numpy as np
 from pydicom import Dataset
 
 from kda.reading.dicom.layout import Layout
+from kda.reading.dicom.tables import lookup_table
 from kda.reading.dicom.values import code, number, numbers, values
 from kda.reading.tone import (
     INVERT,
@@ -81,23 +82,10 @@ def _window(dataset: Dataset) -> Step | None:
 
 def _table(item: Dataset, signed: bool, byte_order: str) -> Table | None:
     """A LUT item's table, or None if it is unusable. `signed` says if inputs can be negative."""
-    descriptor, data = numbers(item, "LUTDescriptor"), values(item, "LUTData")
-    if len(descriptor) != 3 or not data:
+    table = lookup_table(item, "LUTDescriptor", "LUTData", signed, byte_order)
+    if table is None or np.ptp(table[1]) == 0:
         return None
-    count, first = int(descriptor[0]) % 2**16 or 2**16, int(descriptor[1])
-    if isinstance(data[0], bytes):
-        words = np.frombuffer(data[0], f"{byte_order}u2", len(data[0]) // 2)
-    else:
-        words = np.array(data)
-    entries: Pixels = words.astype("<u2")
-    if len(entries) < count and descriptor[2] <= 8:
-        entries = entries.view(np.uint8)
-    if len(entries) < count or np.ptp(entries[:count]) == 0:
-        return None
-    # Implicit VR does not say whether the first input is signed.
-    if signed and first >= 2**15:
-        first -= 2**16
-    return Table(first, entries[:count].astype(np.float32))
+    return Table(table[0], table[1].astype(np.float32))
 
 
 def _padding(dataset: Dataset, layout: Layout) -> tuple[int, int] | None:

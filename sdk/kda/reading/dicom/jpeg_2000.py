@@ -2,8 +2,10 @@
 
 import struct
 from dataclasses import dataclass
+from itertools import count
 
 from kda.parallel import usable_cpus
+from kda.reading.limits import check_parts
 from kda.reading.refusals import damaged
 
 _START, _TILE_PART, _END = b"\xff\x4f\xff\x51", b"\xff\x90", b"\xff\xd9"
@@ -45,12 +47,14 @@ def threads(header: Header) -> int:
 
 def _count_tiles(stream: bytes) -> int:
     """Count the tiles that have all their parts. OpenJPEG would leave the others blank."""
-    position = 2
+    position, steps = 2, count()
     while not stream.startswith(_TILE_PART, position):
+        check_parts(next(steps))
         position += 2 + struct.unpack_from(">H", stream, position + 2)[0]
     found: dict[int, int] = {}
     promised: dict[int, int] = {}
     while stream.startswith(_TILE_PART, position):
+        check_parts(next(steps))
         tile, length, _, parts = struct.unpack_from(">HIBB", stream, position + 4)
         found[tile] = found.get(tile, 0) + 1
         promised[tile] = max(parts, promised.get(tile, 0))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pydicom import Dataset, filereader, uid
+from pydicom.fileutil import reset_buffer_position
 
 from kda.reading import limits
 from kda.reading.dicom.values import code
@@ -13,7 +14,7 @@ from kda.reading.refusals import damaged
 
 _PIXEL_DATA = 0x7FE00010
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-_META_BYTES = 4096
+_INFLATE_BYTES = 2**25
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,17 @@ class Instance:
         return ">" if self.syntax == uid.ExplicitVRBigEndian else "<"
 
 
+class CountedStream(io.BytesIO):
+    """Bytes for pydicom's parsers, which end in a refusal after `MAX_PARTS` reads."""
+
+    reads = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads += 1
+        limits.check_parts(self.reads)
+        return super().read(size)
+
+
 class _StopAtPixels:
     """A stop condition for pydicom's parser that remembers the element at which it stopped."""
 
@@ -59,12 +71,12 @@ def from_bytes(data: bytes) -> Instance:
     stop = _StopAtPixels()
     syntax: str
     if (inflated := _inflate(data)) is None:
-        stream = io.BytesIO(data)
+        stream = CountedStream(data)
         dataset: Dataset = filereader.read_partial(stream, stop, force=True)
         syntax = _syntax(dataset)
     else:
         data, syntax = inflated, uid.DeflatedExplicitVRLittleEndian
-        stream = io.BytesIO(data)
+        stream = CountedStream(data)
         dataset = filereader.read_dataset(stream, False, True, stop_when=stop)
     # The parser has stepped back to the start of the element.
     start = stream.tell() + (8 if stop.vr is None else 12)
@@ -77,7 +89,11 @@ def from_dataset(dataset: Dataset) -> Instance:
     if _PIXEL_DATA not in dataset:
         return Instance(dataset, _syntax(dataset), memoryview(b""))
     element = dataset[_PIXEL_DATA]
-    pixel_data = memoryview(element.value or b"")
+    if element.is_buffered:
+        with reset_buffer_position(element.value):
+            pixel_data = memoryview(element.value.read())
+    else:
+        pixel_data = memoryview(element.value or b"")
     words = element.VR == "OW"
     return Instance(dataset, _syntax(dataset), pixel_data, words, element.is_undefined_length)
 
@@ -91,16 +107,21 @@ def _syntax(dataset: Dataset) -> str:
 
 def _inflate(data: bytes) -> bytes | None:
     """The dataset of a deflated file, or None. pydicom would inflate it without any limit."""
-    if data.find(uid.DeflatedExplicitVRLittleEndian.encode(), 0, _META_BYTES) < 0:
-        return None
-    stream = io.BytesIO(data)
+    stream = CountedStream(data)
     filereader.read_preamble(stream, force=True)
     meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if code(meta, "TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         return None
     inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-    inflated = inflater.decompress(stream.read(), limits.MAX_FILE_BYTES + 1)
-    limits.check_bytes(len(inflated))
+    deflated = stream.read()
+    inflated = inflater.decompress(deflated, _INFLATE_BYTES)
+    # A large dataset is measured first, so that one past the limit never takes the memory.
+    size = len(inflated)
+    while not inflater.eof and size <= limits.MAX_FILE_BYTES:
+        if not (more := inflater.decompress(inflater.unconsumed_tail, _INFLATE_BYTES)):
+            break
+        size += len(more)
+    limits.check_bytes(size)
     if not inflater.eof:
         raise damaged()
-    return inflated
+    return inflated if size == len(inflated) else zlib.decompress(deflated, -zlib.MAX_WBITS, size)

@@ -1,7 +1,6 @@
 """Turn a DICOM object into a radiograph, or say why it is none."""
 
 from pydicom import Dataset, uid
-from pydicom.pixels.processing import apply_color_lut
 
 from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
@@ -10,6 +9,7 @@ from kda.reading.dicom import anatomy, parsing
 from kda.reading.dicom.decoding import check_syntax, decode
 from kda.reading.dicom.display import grey_tone
 from kda.reading.dicom.layout import Layout
+from kda.reading.dicom.tables import apply_palette
 from kda.reading.dicom.values import code, number
 from kda.reading.radiograph import Radiograph
 from kda.reading.refusals import several_frames
@@ -39,7 +39,7 @@ def _read(instance: parsing.Instance, colour: bool) -> Radiograph:
     dataset = instance.dataset
     pixels, layout = decode(instance, Layout.of(dataset))
     if layout.photometric == "PALETTE COLOR" and layout.samples == 1:
-        pixels = apply_color_lut(pixels, dataset)
+        pixels = apply_palette(pixels, dataset, instance.byte_order)
     # The standard defines the grey pipeline for monochrome images alone.
     if pixels.ndim == 2:
         stored, tone = pixels, grey_tone(dataset, layout, pixels, instance.byte_order)

@@ -5,12 +5,26 @@ from collections.abc import MutableSequence
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+
+from kda.reading.limits import check_parts
+
+_MAX_VALUE_BYTES = 2**21  # 16 lookup tables of full length
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
     """The attribute's values or sequence items, as a list whatever their number."""
+    if keyword not in dataset:
+        return []
+    # pydicom has not parsed the value yet, and would make an object of every few bytes.
+    raw = dataset.get_item(keyword, keep_deferred=True)
+    if isinstance(raw, RawDataElement) and raw.length > _MAX_VALUE_BYTES:
+        # Only a sequence can be so long and mean something, so the rest count as malformed.
+        if keyword.endswith("Sequence"):
+            check_parts(raw.length, _MAX_VALUE_BYTES)
+        return []
     try:
-        value = dataset[keyword].value if keyword in dataset else None
+        value = dataset[keyword].value
     except Exception:  # pydicom converts on first use, and fails in many ways.
         return []
     if value is None or value in ("", b""):
