@@ -9,7 +9,7 @@ import typer
 
 from kda.errors import KdaError, SetupError
 from kda.extras import DISTRIBUTION, EXTRAS, needing
-from kda_cli import compare, data, doctor, evaluate, grade, serve, training
+from kda_cli import calibrate, compare, data, doctor, evaluate, grade, serve, training
 from kda_cli.printing import plain
 
 _SYSTEM_FAULT = 7
@@ -28,6 +28,7 @@ for command in (
     compare.compare,
     grade.grade,
     evaluate.evaluate,
+    calibrate.calibrate,
     serve.serve,
     doctor.doctor,
     training.train_locator,

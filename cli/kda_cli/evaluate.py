@@ -1,14 +1,14 @@
 """`kda evaluate`."""
 
 import json
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kda.errors import DataError, UsageError
-from kda_cli.options import AsJson, Locate, ModelFile, Provider, Threads, command_words
+from kda.writable import check_writable
+from kda_cli.options import AsJson, LabelledSet, Locate, ModelFile, Provider, Threads, command_words
 from kda_cli.printing import figure, plain, print_table
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     context: typer.Context,
-    labelled: Annotated[str, typer.Argument(metavar="SET", help="A name, folder or table.")],
+    labelled: LabelledSet,
     model: ModelFile = None,
     split: Annotated[
         str | None,
@@ -70,7 +70,7 @@ def evaluate(
         if report and csv.resolve() == report.resolve():
             raise UsageError("--csv and --report name the same file; choose two.")
     for output in filter(None, [csv, report]):
-        _check_writable(output)
+        check_writable(output)
     grader = load(model)
     rival = load(None if against == Path("bundled") else against) if against else None
     if rival:
@@ -191,9 +191,3 @@ def _print_comparison(comparison: "Comparison") -> None:
 
 def _span(interval: tuple[float, float] | None) -> str:
     return " to ".join(map(figure, interval or [None]))
-
-
-def _check_writable(path: Path) -> None:
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UsageError(f"Cannot write {path}: {folder} is not a folder that you may write to.")

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+LabelledSet = Annotated[str, typer.Argument(metavar="SET", help="A name, folder or table.")]
 ModelFile = Annotated[
-    Path | None, typer.Option(help="A file from `kda export`. Default: the bundled model.")
+    Path | None,
+    typer.Option(help="A file from `kda export` or `calibrate`. Default: the bundled model."),
 ]
 Provider = Annotated[
     str | None,

@@ -7,12 +7,14 @@ from kda.errors import DataError, KdaError, ModelError, RunError, SetupError, Us
 from kda.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from kda.calibration import Calibration, calibrate
     from kda.card import Card
     from kda.evaluation import Evaluation, evaluate
     from kda.grader import Grader
     from kda.results import Knee, Result
 
 __all__ = [
+    "Calibration",
     "Card",
     "DataError",
     "Evaluation",
@@ -24,6 +26,7 @@ __all__ = [
     "RunError",
     "SetupError",
     "UsageError",
+    "calibrate",
     "evaluate",
 ]
 
@@ -32,5 +35,10 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # So that a command loads only the libraries that it needs.
 __getattr__ = on_first_use(
-    __name__, card="Card", evaluation="Evaluation evaluate", grader="Grader", results="Knee Result"
+    __name__,
+    calibration="Calibration calibrate",
+    card="Card",
+    evaluation="Evaluation evaluate",
+    grader="Grader",
+    results="Knee Result",
 )

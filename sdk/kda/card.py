@@ -1,5 +1,7 @@
 """The card inside a model file: how to feed the network, read its answer, and where it is from."""
 
+import hashlib
+import uuid
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -128,6 +130,25 @@ class Validation(_Part):
     feature_mean: tuple[float, ...]
     feature_deviation: tuple[float, ...]
 
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        images: int,
+        figures: dict[str, float | None],
+        given: NDArray[np.integer],
+        features: NDArray[np.floating],
+    ) -> Self:
+        """From how often each grade was `given`, and the images' (N, D) features."""
+        return cls(
+            name=name,
+            images=images,
+            figures=figures,
+            grade_mix=_brief(given / given.sum()),
+            feature_mean=_brief(features.mean(axis=0)),
+            feature_deviation=_brief(features.std(axis=0)),
+        )
+
 
 class SelfTest(_Part):
     """What the network answered at export for `kda.model.probe`."""
@@ -135,12 +156,21 @@ class SelfTest(_Part):
     probabilities: tuple[float, ...]
     features: tuple[float, ...]
 
+    @classmethod
+    def of(cls, probabilities: NDArray[np.floating], features: NDArray[np.floating]) -> Self:
+        """From the outputs for the probe alone."""
+        return cls(probabilities=_brief(probabilities), features=_brief(features))
+
 
 class Card(_Part):
-    """A model's description. `uid` is a valid DICOM UID, derived from the file's content."""
+    """A model's description. `uid` is a valid DICOM UID, derived from the file's content.
+
+    A file from `kda calibrate` has its starting model's UID in `calibrated_from`.
+    """
 
     format: int = FORMAT
     uid: str
+    calibrated_from: str | None = None
     task: Task = "knee"
     classes: tuple[str, ...] = GRADES
     preprocessing: Preprocessing
@@ -171,3 +201,12 @@ class Card(_Part):
         if len(sizes) > 1:
             raise ValueError("the parts of the card differ in their number of classes")
         return self
+
+
+def uid_of(content: bytes) -> str:
+    """A UID under 2.25, the root for 128-bit numbers, from all that decides a model's answers."""
+    return f"2.25.{uuid.UUID(bytes=hashlib.sha256(content).digest()[:16], version=5).int}"
+
+
+def _brief(values: NDArray[np.floating]) -> tuple[float, ...]:
+    return tuple(float(f"{value:.5g}") for value in values)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kda.card import Confidence, Decision, Task
+from kda.logistic import fit_correction, logarithms, softmax
 from kda.metrics import DEFINITE, Counts, Values
 
 COVERAGE = 0.9
@@ -17,11 +18,8 @@ LEAST_IMAGES = 20
 """On fewer, the conformal threshold would be set by the one worst image."""
 
 _FOLDS = 10
-_LEAST_PROBABILITY = 1e-30
-# Priors, as precisions, that keep a fit on a few images near to no change.
-_SHARPNESS_PRIOR = 2.0
-_OFFSET_PRIOR = 8.0
-_LEAST_SHARPNESS = 0.01
+_OFFSET_DEVIATION = 0.35
+"""Keeps the offsets of a fit on a few images near to none."""
 
 
 def fit_confidence(
@@ -82,17 +80,6 @@ def needs_review(possible: NDArray[np.bool_], task: Task) -> NDArray[np.bool_]:
     return np.asarray(wide)
 
 
-def logarithms(probabilities: ArrayLike) -> Values:
-    """Logits for probabilities, finite even where one has been rounded to zero."""
-    return np.log(np.maximum(np.asarray(probabilities, np.float64), _LEAST_PROBABILITY))
-
-
-def softmax(logits: Values) -> Values:
-    """Probabilities for logits, along the last axis."""
-    raised = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
-
-
 def _scaled(probabilities: ArrayLike, temperature: float, offsets: Values) -> Values:
     return softmax(logarithms(probabilities) / temperature + offsets)
 
@@ -108,28 +95,7 @@ def _support(probabilities: Values, grades: Counts, task: Task) -> Values:
 
 
 def _fit_scaling(raw: Values, truth: Counts, with_offsets: bool) -> tuple[float, Values]:
-    """The most probable temperature and offsets, by Newton's method on a convex loss."""
-    count, classes = raw.shape
-    shifts = np.eye(classes)[:, : classes if with_offsets else 0]
-    design = np.concatenate([logarithms(raw)[..., None], np.tile(shifts, (count, 1, 1))], axis=2)
-    neutral = np.array([1.0] + [0.0] * shifts.shape[1])
-    prior = np.where(neutral, _SHARPNESS_PRIOR, _OFFSET_PRIOR)
-    of_labels = design[np.arange(count), truth]
-
-    def loss(values: Values) -> float:
-        surprise = np.logaddexp.reduce(design @ values, axis=1) - of_labels @ values
-        return float(surprise.sum() + prior @ (values - neutral) ** 2 / 2)
-
-    values = neutral
-    for _ in range(50):
-        shares = softmax(design @ values)[..., None]
-        mean = (shares * design).sum(axis=1)
-        gradient = (mean - of_labels).sum(axis=0) + prior * (values - neutral)
-        curvature = np.tensordot(shares * design, design, ((0, 1), (0, 1))) - mean.T @ mean
-        step, now = np.linalg.solve(curvature + np.diag(prior), gradient), loss(values)
-        if gradient @ step < 1e-9:
-            break
-        while loss(values - step) > now:
-            step /= 2
-        values = values - step
-    return 1 / max(float(values[0]), _LEAST_SHARPNESS), shifts @ values[1:]
+    """The most probable temperature and offsets."""
+    shifts = np.ones((len(raw), 1)), with_offsets * _OFFSET_DEVIATION * np.eye(raw.shape[1])
+    sharpness, (offsets,) = fit_correction(logarithms(raw), [shifts], truth)
+    return 1 / sharpness, offsets[0]

@@ -74,6 +74,11 @@ class Grader:
         """onnxruntime's name for where the model runs."""
         return self._model.session.provider
 
+    @property
+    def locates(self) -> bool:
+        """Whether the knee locator is on."""
+        return self._locator is not None
+
     def read(self, source: Source) -> Radiograph:
         """Decode an image as this model needs it. Raises as `kda.reading.read` does."""
         return read(source, colour=self.card.preprocessing.colour or self.card.task != "knee")

@@ -29,6 +29,7 @@ class Prediction:
         seen: It is left out, because the model was trained or chosen on it.
         familiar: The model was trained or chosen on it, and it is not left out.
         features: The network's, for a random `MOST_FEATURES` of the samples.
+        uncalibrated: The network's own probabilities, for the same samples.
         fingerprint: The image's, if it is scored.
     """
 
@@ -38,6 +39,7 @@ class Prediction:
     seen: bool = False
     familiar: bool = False
     features: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
+    uncalibrated: NDArray[np.float32] | None = field(default=None, repr=False, compare=False)
     fingerprint: bytes = field(default=b"", repr=False, compare=False)
 
     @property
@@ -96,6 +98,16 @@ class Scored:
         return {name: values[:, 0] for name, values in found.items()}
 
     @property
+    def features(self) -> metrics.Values:
+        """(N, D), for predictions made with `all_outputs`."""
+        return np.array([one.features for one in self.predictions], np.float64)
+
+    @property
+    def uncalibrated(self) -> metrics.Values:
+        """(N, grades), likewise."""
+        return np.array([one.uncalibrated for one in self.predictions], np.float64)
+
+    @property
     def likeliest(self) -> tuple[NDArray[np.bool_], metrics.Values]:
         """Whether each label is the most probable class, and that class's probability."""
         return self.probabilities.argmax(axis=1) == self.truth, self.probabilities.max(axis=1)
@@ -107,10 +119,13 @@ class Scored:
 
 
 def predict(
-    grader: Grader, samples: Sequence[Sample], *, leave_out: bytes = b""
+    grader: Grader, samples: Sequence[Sample], *, leave_out: bytes = b"", all_outputs: bool = False
 ) -> tuple[Prediction, ...]:
-    """Grade samples on all threads, except for images among the fingerprints `leave_out`."""
-    with_features = set(some_positions(len(samples), MOST_FEATURES))
+    """Grade samples on all threads, except for images among the fingerprints `leave_out`.
+
+    With `all_outputs`, every prediction keeps its features.
+    """
+    kept = set(some_positions(len(samples), len(samples) if all_outputs else MOST_FEATURES))
     pairs = paired_films(samples)
 
     def one(position: int) -> Prediction:
@@ -118,8 +133,12 @@ def predict(
         prediction = explain(grader, sample, leave_out=leave_out, paired=sample.path in pairs)
         if not (prediction.knee and prediction.knee.evidence):
             return prediction
-        features = prediction.knee.evidence.features.copy() if position in with_features else None
-        return replace(prediction, knee=replace(prediction.knee, evidence=None), features=features)
+        evidence = prediction.knee.evidence
+        prediction = replace(prediction, knee=replace(prediction.knee, evidence=None))
+        if position not in kept:
+            return prediction
+        features, uncalibrated = evidence.features.copy(), evidence.probabilities.copy()
+        return replace(prediction, features=features, uncalibrated=uncalibrated)
 
     return tuple(ordered_map(one, range(len(samples)), grader.threads))
 

@@ -91,6 +91,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(names: list[str]) -> str:
+    """Some names, or the first few of many."""
+    others = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + others
+
+
 def headline(evaluation: "Evaluation") -> str:
     """The conclusion. It names QWK's band, and a lower one that its interval reaches."""
     terms, interval = evaluation.terms, evaluation.intervals[evaluation.leading]
@@ -137,10 +143,9 @@ def cautions(evaluation: "Evaluation") -> Iterator[str]:
     yield from _of_confidence(evaluation)
     counts = zip(terms.names, evaluation.per_grade, strict=True)
     if rare := [name for name, count in counts if count < LEAST_PER_GRADE]:
-        others = f" and {len(rare) - _MOST_NAMED} more" if len(rare) > _MOST_NAMED else ""
         yield (
             f"Too few {terms.item}s to judge, under {LEAST_PER_GRADE} of a {terms.kind}: "
-            f"{', '.join(rare[:_MOST_NAMED])}{others}."
+            f"{listed(rare)}."
         )
     if not any(one.sample.patient for one in evaluation.predictions):
         yield (

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kda.card import Decision
-from kda.confidence import calibrated, candidates, fit_confidence, needs_review, softmax
+from kda.confidence import calibrated, candidates, fit_confidence, needs_review
+from kda.logistic import softmax
 
 ROUNDED = Decision(cuts=(0.5, 1.5, 2.5, 3.5))
 LIKELIEST = Decision(cuts=None)
