@@ -1,18 +1,23 @@
-"""`kda data`: add, list and check labelled sets."""
+"""`kda data`: add, list and check labelled sets, and choose images to grade."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kda_cli.options import ModelFile, Provider, Threads
 from kda_cli.printing import plain
 
 if TYPE_CHECKING:
     from kda.data import CheckReport, Problem, StoredSet
+    from kda.data.twins import Progress
 
-app = typer.Typer(help="Add, list and check labelled sets.", no_args_is_help=True)
+app = typer.Typer(
+    help="Add, list and check sets, and choose images to grade.", no_args_is_help=True
+)
 
 _FILES_SHOWN = 6
 
@@ -66,23 +71,11 @@ def check(
 
     Ends with exit code 3 if there are errors; warnings alone give 0.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from kda.data import check_set
     from kda.errors import DataError
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        row = bar.add_task("Listing files", total=None)
-        report = check_set(
-            spec,
-            task=task,
-            ungraded=ungraded,
-            progress=lambda stage, done, total: bar.update(
-                row, description=stage, completed=done, total=total
-            ),
-        )
+    with _progress() as progress:
+        report = check_set(spec, task=task, ungraded=ungraded, progress=progress)
     if as_json:
         typer.echo(json.dumps(report.to_dict()))
     else:
@@ -95,6 +88,41 @@ def check(
         )
     if not report.ok:
         raise typer.Exit(DataError.exit_code)
+
+
+@app.command()
+def suggest(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Images with no grades.")],
+    count: Annotated[int, typer.Option("-n", "--count", help="How many images.")] = 50,
+    model: ModelFile = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="SHEET.csv", help="A new file. Default: to-grade.csv in the folder."),
+    ] = None,
+    provider: Provider = None,
+    threads: Threads = None,
+) -> None:
+    """Write a sheet of the most useful images to grade, for `kda adapt` or `kda calibrate`."""
+    from kda import Grader, data
+
+    grader = Grader(model, provider=provider, threads=threads)
+    with _progress() as progress:
+        made = data.suggest(folder, count, model=grader, out=out, progress=progress)
+    chosen = f"Chose {len(made.images):,} of {made.considered:,} images"
+    typer.echo(plain(f"{chosen}. Fill in the grade column, from the top, in {made.sheet}"))
+
+
+@contextmanager
+def _progress() -> "Iterator[Progress]":
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        row = bar.add_task("Listing files", total=None)
+        yield lambda stage, done, total: bar.update(
+            row, description=stage, completed=done, total=total
+        )
 
 
 def _counts(found: "StoredSet | CheckReport") -> str:

@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import pytest
 from typer.testing import CliRunner
 
 from kda.errors import DataError
 from kda_cli.data import app
-from tests.sdk.data.making import classes, save
+from tests.sdk.data.making import classes, files, save
 
 
 @pytest.fixture
@@ -43,3 +44,23 @@ def test_check_lists_faults_as_text_and_json(run, tmp_path):
 def test_errors_are_left_to_the_main_app(run):
     with pytest.raises(DataError, match="kda data add kneekl"):
         run("check", "kneekl")
+
+
+def test_other_tasks_and_ungraded_images(run, tmp_path):
+    run("add", "eyes", files(tmp_path / "a", "0/a.png", "2/b.png"), "--task", "ordinal")
+    run("add", "films", files(tmp_path / "b", "x/a.png", "y/b.png"), "--ungraded")
+    assert run("list").stdout.splitlines() == [
+        "eyes   2 images in 2 ordered classes (0: 1, 2: 1)",
+        "films  2 ungraded images",
+    ]
+    report = json.loads(run("check", tmp_path / "a", "--task", "classes", "--json").stdout)
+    assert (report["task"], report["classes"], report["grades"]) == ("classes", ["0", "2"], [1, 1])
+
+
+def test_suggest(run, tmp_path, real_data):
+    (tmp_path / "films").mkdir()
+    for film in sorted((real_data / "kneekl/val/2").iterdir())[:4]:
+        shutil.copy(film, tmp_path / "films")
+    result = run("suggest", tmp_path / "films", "-n", 2, "--threads", 1)
+    assert result.stdout.startswith("Chose 2 of 4 images.")
+    assert len((tmp_path / "films/to-grade.csv").read_bytes().splitlines()) == 3

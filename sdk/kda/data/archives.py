@@ -2,7 +2,6 @@
 
 import shutil
 import zipfile
-import zlib
 from pathlib import Path, PureWindowsPath
 
 from kda.errors import DataError
@@ -13,8 +12,6 @@ MAX_NESTING = 5
 
 # Most of the KneeKL download, by size, is detector weights and HDF5 copies.
 _NEVER_NEEDED = {".h5", ".hdf5", ".pth", ".pt", ".ckpt"}
-# RuntimeError is zipfile's word for a password or an unknown compression.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 def is_zip(path: Path) -> bool:
@@ -39,9 +36,11 @@ class Unpacker:
             raise DataError(f"{archive.name} is over {MAX_NESTING} zips deep; unpack it by hand.")
         folder.mkdir(parents=True)
         try:
-            with zipfile.ZipFile(archive) as opened:
+            with _open(archive) as opened:
                 written = self._extract(opened, archive, folder)
-        except _DAMAGE as cause:
+        except (DataError, OSError, MemoryError):
+            raise
+        except Exception as cause:  # Each kind of compression has errors of its own.
             raise DataError(
                 f"{archive.name} cannot be unpacked ({cause}); download it again, "
                 "or unpack it by hand."
@@ -53,6 +52,7 @@ class Unpacker:
             inner.unlink()
 
     def _extract(self, opened: zipfile.ZipFile, archive: Path, folder: Path) -> list[Path]:
+        self._charge(archive, members=len(opened.infolist()))
         members = [
             (member, parts)
             for member in opened.infolist()
@@ -61,7 +61,14 @@ class Unpacker:
             and not parts[-1].startswith("._")
             and Path(parts[-1]).suffix.lower() not in _NEVER_NEEDED
         ]
-        self._charge(archive, [member for member, _ in members], folder)
+        size = sum(member.file_size for member, _ in members)
+        # zipfile never yields more than a member's stated size, so the sum can be trusted.
+        self._charge(archive, size=size)
+        if size > shutil.disk_usage(folder).free:
+            raise DataError(
+                f"{archive.name} needs {size / 1e9:.1f} GB, more than is free in the data folder; "
+                "make room, or point KDA_DATA at another disk."
+            )
         # `train.zip` that holds only `train/` must not become `train/train`.
         skip = int(all(parts[0] == folder.name for _, parts in members))
         written = []
@@ -78,21 +85,22 @@ class Unpacker:
             written.append(target)
         return written
 
-    def _charge(self, archive: Path, members: list[zipfile.ZipInfo], folder: Path) -> None:
-        # zipfile never yields more than a member's stated size, so the sum can be trusted.
-        size = sum(member.file_size for member in members)
+    def _charge(self, archive: Path, *, size: int = 0, members: int = 0) -> None:
         self._bytes += size
-        self._members += len(members)
+        self._members += members
         if self._bytes > MAX_UNPACKED_BYTES or self._members > MAX_MEMBERS:
             raise DataError(
                 f"{archive.name} is over the limit of {MAX_UNPACKED_BYTES // 10**9} GB or "
                 f"{MAX_MEMBERS:,} files; unpack it by hand, and give the folder."
             )
-        if size > shutil.disk_usage(folder).free:
-            raise DataError(
-                f"{archive.name} needs {size / 1e9:.1f} GB, more than is free in the data folder; "
-                "make room, or point KDA_DATA at another disk."
-            )
+
+
+def _open(archive: Path) -> zipfile.ZipFile:
+    # macOS and Info-ZIP write UTF-8 names without the flag that says so.
+    try:
+        return zipfile.ZipFile(archive, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(archive)
 
 
 def _parts(archive: Path, name: str) -> tuple[str, ...]:

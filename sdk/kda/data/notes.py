@@ -15,12 +15,10 @@ class Note(BaseModel):
 
     Attributes:
         task: Its kind of labels. None leaves that to their names.
-        graded: Whether any image has a grade. If not, no folder is a class, whatever its name.
-        ungraded: Whether any image has none.
+        ungraded: Whether any image has no label.
     """
 
     task: Task | None = None
-    graded: bool = True
     ungraded: bool = False
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from kda.card import Task
 from kda.data.discovery import candidates, choose
-from kda.data.folders import read_ungraded
 from kda.data.known import MEXP1_SPLITS, PUBLIC_SETS, PublicSet
 from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
@@ -34,12 +33,10 @@ class Address:
         """List the set, as `load_set` would. Only faults that leave nothing to list are raised."""
         with reporting(self.path):
             note = read_note(self.path)
-            task = task or note.task
+            if not task and not (classes and note.task == "knee"):
+                task = note.task
             labels = Labels.of(task, classes, ungraded or note.ungraded)
-            if note.graded:
-                found = candidates(self.path, labels, guess=not (task or classes))
-            else:
-                found = [Listing(self.path, labels, ungraded=read_ungraded(self.path))]
+            found = candidates(self.path, labels, guess=not (task or classes))
             listing = choose(self.path, found, labels, self.public)
         if self.public and (fault := self.public.fault(listing.entries)):
             message = f"{self.path} {fault}; move it away, then {self.public.remedy}."
@@ -95,3 +92,7 @@ def reporting(path: Spec) -> Iterator[None]:
     except OSError as error:
         where = error.filename or os.fspath(path)
         raise DataError(f"{where} cannot be used: {error.strerror or error}.") from error
+    except UnicodeEncodeError:
+        raise DataError(f"A file in {path} has a name that is not Unicode; rename it.") from None
+    except MemoryError:
+        raise DataError(f"There is not enough memory to list {path}.") from None

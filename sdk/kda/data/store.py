@@ -141,9 +141,9 @@ def _copy(listing: Listing, folder: Path) -> None:
         with path.open("rb") as source, (folder / name).open("xb") as sink:
             shutil.copyfileobj(source, sink)
     if not listing.source.is_dir():
-        write_table(folder / "labels.csv", listing, names.__getitem__)
-    graded = bool(listing.entries) or not listing.source.is_dir()
-    note = Note(task=listing.labels.task, graded=graded, ungraded=bool(listing.ungraded))
+        with reporting(listing.folder):
+            write_table(folder / "labels.csv", listing, names.__getitem__)
+    note = Note(task=listing.labels.task, ungraded=bool(listing.ungraded))
     if note != Note(task="knee"):
         (folder / NOTE_NAME).write_text(note.model_dump_json(), encoding="utf-8")
 

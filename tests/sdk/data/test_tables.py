@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from kda.data import cells, load_set
+from kda.data import limits, load_set
 from kda.errors import DataError
 from tests.sdk.data.making import files, graded
 
@@ -130,7 +130,7 @@ def test_a_name_that_fits_two_files_is_refused(table, tmp_path):
 
 
 def test_the_row_limit(table, monkeypatch):
-    monkeypatch.setattr(cells, "MAX_TABLE_ROWS", 2)
+    monkeypatch.setattr(limits, "MAX_TABLE_ROWS", 2)
     assert len(load_set(table("file,grade\na,1\nb,1\n")).samples) == 2
     with pytest.raises(DataError, match="limit of 2 rows"):
         load_set(table("file,grade\na,1\nb,1\n17,1\n"))

@@ -1,0 +1,72 @@
+"""The cells of an Excel workbook."""
+
+import logging
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+
+from kda.data import limits
+from kda.data.limits import check_limit
+from kda.errors import DataError
+
+logger = logging.getLogger(__name__)
+
+WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls"})
+
+Sheet = Sequence[Sequence[object]]
+
+# A cell that is only formatted closes its own tag.
+_FILLED_CELL = re.compile(rb'[<:]c [^<>]{0,99}?r="([A-Z]{1,3})([0-9]{1,10})"[^<>]{0,99}(?<!/)>')
+_CHUNK, _OVERLAP = 2**20, 256
+
+
+def read_sheets(table: Path) -> Iterator[tuple[str, Sheet]]:
+    """Each sheet's name and rows. Raises `DataError` if the file is damaged or too large."""
+    try:
+        with zipfile.ZipFile(table) as parts:
+            _check_size(table, parts)
+    except DataError:
+        raise
+    except Exception:  # An xls file is no zip, and the reader says what is wrong with any other.
+        logger.debug("The size of %s is not known before it is read.", table)
+    try:
+        with CalamineWorkbook.from_path(table) as book:
+            for name in book.sheet_names:
+                yield name, _cells(table, book.get_sheet_by_name(name, load_merged_cells=True))
+    except CalamineError as cause:
+        raise DataError(f"{table} is no readable workbook ({cause}); save it again.") from None
+
+
+def _check_size(table: Path, parts: zipfile.ZipFile) -> None:
+    """The reader holds a sheet's whole rectangle, so one stray cell can exhaust the memory."""
+    size = sum(part.file_size for part in parts.infolist())
+    check_limit(table, size, limits.MAX_WORKBOOK_UNPACKED_BYTES, "unpacked bytes")
+    for part in parts.infolist():
+        height = width = 0
+        text = b""
+        with parts.open(part) as file:
+            while chunk := file.read(_CHUNK):
+                text = text[-_OVERLAP:] + chunk
+                if places := _FILLED_CELL.findall(text):
+                    columns, rows = map(set, zip(*places, strict=True))
+                    width = max(width, *map(_column_number, columns))
+                    height = max(height, *map(int, rows))
+                    check_limit(table, height * width, limits.MAX_TABLE_CELLS, "cells")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
+
+
+def _cells(table: Path, sheet: CalamineSheet) -> Sheet:
+    last_row, last_column = sheet.end or (0, 0)
+    check_limit(table, (last_row + 1) * (last_column + 1), limits.MAX_TABLE_CELLS, "cells")
+    rows = sheet.to_python(skip_empty_area=False)
+    # A patient's cell is often merged down over both knees' rows, and stored only in the first.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
