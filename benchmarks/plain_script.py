@@ -1,11 +1,11 @@
 """The baseline: what an able user writes today to grade a knee. It does not find the joint."""
 
+import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pydicom
 from PIL import Image
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
@@ -31,12 +31,27 @@ def resnet18() -> Path:
     return path
 
 
-def preprocess(source: Path | pydicom.Dataset) -> np.ndarray:
+def resnet18_weights() -> Path:
+    """Random weights for `torch_grader`. Made once."""
+    from kda.files import replacing
+
+    path = resnet18().with_suffix(".safetensors")
+    if not path.exists():
+        import torchvision
+        from safetensors.torch import save_file
+
+        with replacing(path) as scratch:
+            save_file(torchvision.models.resnet18(num_classes=5).state_dict(), scratch)
+    return path
+
+
+def preprocess(source: Path | pydicom.Dataset, plugin: str = "") -> np.ndarray:
     """Turn a dataset, a .dcm file or a picture into the network's (1, 3, 224, 224) input."""
     if isinstance(source, Path) and source.suffix != ".dcm":
         image = Image.open(source).convert("L")
     else:
         dataset = pydicom.dcmread(source) if isinstance(source, Path) else source
+        dataset.pixel_array_options(decoding_plugin=plugin)
         values = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
         low, high = values.min(), values.max()
         grey = ((values - low) * (255 / (high - low))).astype(np.uint8)
@@ -46,7 +61,23 @@ def preprocess(source: Path | pydicom.Dataset) -> np.ndarray:
     return ((np.asarray(small, np.float32) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None]
 
 
-def plain_grader(model: Path) -> Callable[[Path | pydicom.Dataset], int]:
+def plain_grader(model: Path, provider: str = "CPUExecutionProvider") -> Callable[..., int]:
     """Open `resnet18()` in default onnxruntime, and return the function that grades."""
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    return lambda source: int(session.run(None, {"image": preprocess(source)})[0].argmax())
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model, providers=[provider])
+    if session.get_providers()[0] != provider:
+        raise RuntimeError(f"{provider} did not start.")
+    return lambda *given: int(session.run(None, {"image": preprocess(*given)})[0].argmax())
+
+
+def torch_grader(weights: Path) -> Callable[..., int]:
+    """The same on torch, with the weights from `resnet18_weights()`."""
+    import torch
+    import torchvision
+    from safetensors.torch import load_file
+
+    network = torchvision.models.resnet18(num_classes=5).eval().requires_grad_(False)
+    network.load_state_dict(load_file(weights))
+    return lambda *given: int(network(torch.from_numpy(preprocess(*given))).argmax())
