@@ -18,6 +18,7 @@ LEAST_IMAGES = 20
 """On fewer, the conformal threshold would be set by the one worst image."""
 
 _FOLDS = 10
+_FACTORS = tuple(math.exp(step / 20) for step in range(-20, 21))
 _OFFSET_DEVIATION = 0.35
 """Keeps the offsets of a fit on a few images near to none."""
 
@@ -95,7 +96,16 @@ def _support(probabilities: Values, grades: Counts, task: Task) -> Values:
 
 
 def _fit_scaling(raw: Values, truth: Counts, with_offsets: bool) -> tuple[float, Values]:
-    """The most probable temperature and offsets."""
+    """The most probable temperature and offsets, then rescaled to the least Brier score.
+
+    A few far misses, which are often wrong labels, sway the likelihood and leave it too timid.
+    """
     shifts = np.ones((len(raw), 1)), with_offsets * _OFFSET_DEVIATION * np.eye(raw.shape[1])
     sharpness, (offsets,) = fit_correction(logarithms(raw), [shifts], truth)
-    return 1 / sharpness, offsets[0]
+    logits, labels = sharpness * logarithms(raw) + offsets, np.eye(raw.shape[1])[truth]
+
+    def brier(factor: float) -> float:
+        return float(((softmax(factor * logits) - labels) ** 2).sum() + math.log(factor) ** 2 / 2)
+
+    factor = min(_FACTORS, key=brier)
+    return 1 / (factor * sharpness), factor * offsets[0]

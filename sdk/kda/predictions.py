@@ -147,22 +147,33 @@ def explain(
     grader: Grader, sample: Sample, *, leave_out: bytes = b"", paired: bool = False
 ) -> Prediction:
     """Grade one sample. Its knee carries its `evidence`. `paired` is as in `knees_meant`."""
+    return worse(explain_each(grader, sample, leave_out=leave_out, paired=paired))
+
+
+def worse(predictions: Sequence[Prediction]) -> Prediction:
+    """Of one sample's knees, the one with the highest grade, and then the highest severity."""
+    return max(predictions, key=lambda one: (one.grade, one.knee and one.knee.severity))
+
+
+def explain_each(
+    grader: Grader, sample: Sample, *, leave_out: bytes = b"", paired: bool = False
+) -> list[Prediction]:
+    """As `explain`, for each knee that the label may mean; or one prediction with no knee."""
     try:
         film = grader.read(sample.path)
     except ImageError as error:
-        return Prediction(sample, reason=str(error))
+        return [Prediction(sample, reason=str(error))]
     image, lineage = fingerprint(film), grader.card.lineage
     familiar = is_among(image, lineage.trained) or is_among(image, lineage.validated)
     if familiar and is_among(image, leave_out):
-        return Prediction(sample, seen=True)
+        return [Prediction(sample, seen=True)]
     result = grader.grade(film, explain=True)
     try:
         side = sample.side if grader.card.task == "knee" else None
         meant = knees_meant(result.knees, side, paired=paired)
     except ImageError as error:
-        return Prediction(sample, reason=result.reason or str(error))
-    worse = max(meant, key=lambda knee: knee.grade or 0)
-    return Prediction(sample, worse, familiar=familiar, fingerprint=image)
+        return [Prediction(sample, reason=result.reason or str(error))]
+    return [Prediction(sample, knee, familiar=familiar, fingerprint=image) for knee in meant]
 
 
 def some_positions(length: int, most: int) -> list[int]:

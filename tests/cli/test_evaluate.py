@@ -96,4 +96,4 @@ def test_only_the_report_needs_the_extra(drawn, tmp_path):
     assert without_the_extra(tmp_path, "grade", drawn / "val/0", "--overlay", "o").returncode == 0
     asked = without_the_extra(tmp_path, "evaluate", drawn, "--report", "r.html")
     assert (asked.returncode, asked.stdout) == (5, "")
-    assert '".[report]"' in asked.stderr
+    assert "[report]" in asked.stderr

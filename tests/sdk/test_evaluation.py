@@ -140,6 +140,22 @@ def test_overgrading_is_named():
     ]
 
 
+def test_ranges_and_flags_are_checked_against_the_labels():
+    plain = evaluation(TRUTH, off_by(2, 2))
+    assert (plain.confidence.coverage, plain.confidence.unflagged_qwk) == (None, None)
+    assert plain.confidence.ece == pytest.approx(0, abs=1e-9)
+    ranged = [
+        replace(one, knee=replace(one.knee, candidates=(one.grade,), needs_review=at % 2 == 0))
+        for at, one in enumerate(plain.predictions)
+    ]
+    found = kda.Evaluation.of(ranged, name="site", split="test", model="2.25.1")
+    trust = found.confidence
+    assert (trust.coverage, trust.candidates, trust.unflagged) == (0.6, 1, 0.5)
+    assert (trust.unflagged_qwk, trust.unflagged_accuracy) == (1, 1)
+    assert any("only 60% of knees here, not 90%" in line for line in found.cautions)
+    json.dumps(found.to_dict(), allow_nan=False)
+
+
 def test_a_comparison_is_paired_and_symmetric():
     answers = off_by(2, 3)
     ours = evaluation(TRUTH, TRUTH[:30] + answers[30:])
@@ -192,6 +208,8 @@ def test_the_table_has_a_row_for_each_knee_and_no_formula(tmp_path):
 
 
 def test_the_table_replaces_only_its_own_kind(tmp_path):
+    earlier = "case,file,side,group,split,reference_grade,status,model_grade,p_KL0,reason"
+    (tmp_path / "out.csv").write_text(earlier)
     found = evaluation([0], [0])
     for _ in range(2):
         write_predictions(tmp_path / "out.csv", found)

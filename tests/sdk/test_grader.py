@@ -148,6 +148,21 @@ def test_a_bad_model_is_named(content, message):
         kda.Grader("model.onnx")
 
 
+def test_a_confidence_changes_the_probabilities_and_never_the_grade():
+    stated = {"temperature": 3, "offsets": [2, 1, 0, -1, -2], "threshold": 0.15}
+    Path("old.onnx").write_bytes(with_card(format=1, confidence=None))
+    Path("new.onnx").write_bytes(with_card(confidence=stated | {"coverage": 0.9, "images": 99}))
+    graders = [kda.Grader(name, locate=False, threads=1) for name in ("old.onnx", "new.onnx")]
+    for image in KNEES[::2]:
+        old, new = (one.grade(image, explain=True).knees[0] for one in graders)
+        assert old.probabilities == tuple(new.evidence.probabilities) != new.probabilities
+        assert (old.grade_range, old.needs_review) == (None, None)
+        assert new.grade_range[0] <= new.grade == old.grade <= new.grade_range[1]
+        assert new.label == f"KL{new.grade}"
+        assert new.severity == pytest.approx(np.arange(5) @ new.probabilities)
+        assert new.p_definite == pytest.approx(1 - sum(new.probabilities[:2]))
+
+
 def test_decision_rules():
     probabilities = np.array([[0.4, 0.3, 0.3, 0, 0], [0, 0, 0, 0.1, 0.9]])
     assert Decision(cuts=None).grades(probabilities).tolist() == [0, 4]

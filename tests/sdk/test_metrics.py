@@ -82,6 +82,24 @@ def test_calibration_matches_scikit_learn():
     assert counts.sum() == 201
 
 
+def test_the_ece_of_true_probabilities_is_the_floor_for_their_number():
+    rng = np.random.default_rng(1)
+    stated = rng.uniform(0.3, 1, 250)
+    found = [metrics.ece(rng.random(250) < stated, stated) for _ in range(300)]
+    assert metrics.chance_ece(stated).mean() == pytest.approx(np.mean(found), rel=0.07)
+    assert metrics.ece(np.array([True, False, True]), np.array([0.9, 0.9, 0.4])) == pytest.approx(
+        (2 * 0.4 + 0.6) / 3
+    )
+
+
+def test_resampling_only_the_cells_that_occur_changes_nothing():
+    truth, predicted = np.random.default_rng(0).integers(0, 30, (2, 40))
+    groups = [str(at // 2) for at in range(40)]
+    found = metrics.bootstrap_metrics({"qwk": metrics.qwk}, truth, [predicted], 30, groups)
+    plain = metrics.qwk(metrics.bootstrap(metrics.cells(truth, predicted, 30), groups))
+    np.testing.assert_allclose(found["qwk"][:, 0], plain)
+
+
 def test_qwk_of_one_grade_is_undefined_also_in_a_bootstrap():
     cells = metrics.cells([2] * 6, [2] * 6, 5)
     assert metrics.score(cells.sum(axis=0))["qwk"] is None

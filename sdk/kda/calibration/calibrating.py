@@ -154,8 +154,8 @@ def _check_enough(name: str, used: Scored, terms: Terms, seen: int, refused: int
             "add new ones, or start from a model that has not seen these" if seen else "add more"
         )
         raise DataError(
-            f"Calibrating needs {LEAST_IMAGES} labels from {FOLDS} patients outside the test split, "
-            f"and {name} gives {count} from {patients}{losses}; {remedy}."
+            f"Calibrating needs {LEAST_IMAGES} labels from {FOLDS} patients outside the test "
+            f"split, and {name} gives {count} from {patients}{losses}; {remedy}."
         )
     counts = np.bincount(used.truth, minlength=len(terms.classes))
     missing = [title for title, found in zip(terms.names, counts, strict=True) if not found]
