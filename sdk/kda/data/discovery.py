@@ -1,5 +1,6 @@
 """Finding the labelled set in a folder, however deep a download has buried it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -40,8 +41,11 @@ def _is_plainly_classes(listing: Listing) -> bool:
     names = listing.labels.classes
     if len(names) < 2 or any(map(grades_named, names)) or is_export(listing):
         return False
+    if listing.source.is_file():
+        # A column of numbers is more likely grades in a form or on a scale that is not known.
+        return not all(re.fullmatch(r"[-+.,0-9eE]+", name) for name in names)
     # Where grades may be absent, any folders could be patients', unless some are set apart.
-    return not listing.labels.optional or listing.source.is_file() or bool(listing.ungraded)
+    return not listing.labels.optional or bool(listing.ungraded)
 
 
 def _read(path: Path, labels: Labels) -> list[Listing]:

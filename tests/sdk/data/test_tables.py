@@ -101,6 +101,7 @@ def test_a_patient_in_two_splits_is_warned_of(table, caplog):
     ("text", "message"),
     [
         ("Title\n\nfile,grade\na,1\n\nb,5\n", "row 6: '5' is not a KL grade"),
+        ("file,grade\na,0E+00\nb,2E+00\n", "row 2: '0E.00' is not a KL grade"),
         ("file,grade\na,\n", "row 2: it has no grade"),
         ("file,grade\n,2\n", "row 2: it has a grade but no file"),
         ("file,grade\nc.png,1\nd.png,1\n", r"row 2: there is no file 'c.png'.* lists 1 more"),
