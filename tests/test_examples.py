@@ -1,4 +1,6 @@
+import re
 import runpy
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -6,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kda.data import load_set
+from kda.model import BUNDLED_GRADER
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
@@ -32,6 +35,14 @@ def test_embed_in_device(example, demo):
     assert healthy.strip() in ("graded [0]", "graded [1]")
     assert severe.strip() in ("graded [3]", "graded [4]")
     assert failed.startswith("refused []")
+
+
+def test_the_embedding_guide_runs_as_written():
+    shutil.copy(BUNDLED_GRADER, "site.onnx")
+    guide, names = (EXAMPLES.parent / "docs/embed.md").read_text(), {}
+    exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), names)
+    assert (names["result"].status, names["result"].knees[0].side) == ("graded", "left")
+    assert names["picture"].shape == (1024, 1024, 3)
 
 
 def test_adapt_and_evaluate(example, real_data):

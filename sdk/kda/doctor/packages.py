@@ -43,7 +43,7 @@ def onnxruntime_remedy(builds: dict[str, str]) -> str:
     install = _install(f"{kept}[cuda,cudnn]" if kept == _CUDA_PACKAGE else kept)
     if not builds:
         return f"run: {install}"
-    return f"run: {extras.pip_command('uninstall', *sorted(builds))} ; {install}"
+    return f"run: {extras.pip_command('uninstall', *sorted(builds))} && {install}"
 
 
 def _install(*requirements: str) -> str:
