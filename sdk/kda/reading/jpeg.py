@@ -52,7 +52,8 @@ def read_header(stream: bytes) -> Header:
             return Header(*frame, jfif, position)
         if marker in _FRAMES:
             named_rgb = stream[position + 10 : position + 17 : 3] in (b"RGB", b"rgb")
-            frame = (marker, *struct.unpack_from(">BHHB", stream, position + 4), named_rgb)
+            precision, height, width, channels = struct.unpack_from(">BHHB", stream, position + 4)
+            frame = (marker, precision, height, width, channels, named_rgb)
         jfif |= marker == _JFIF and stream.startswith(b"JFIF", position + 4)
         position += 2 + length
     raise damaged()

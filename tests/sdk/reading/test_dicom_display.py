@@ -187,3 +187,13 @@ def test_voi_lut_from_a_high_input_after_signed_pixels_are_rescaled():
         VOILUTSequence=[table],
     )
     assert_shows(dicom_bytes(dataset), ramp / 255)
+
+
+@pytest.mark.parametrize("function", ["LINEAR_EXACT", "SIGMOID"])
+@pytest.mark.parametrize(
+    ("centre", "width", "slope"),
+    [("2048", "1e-300", "1"), ("1e308", "4096", "1e38"), ("0", "1e308", "1e308")],
+)
+def test_absurd_numbers_never_make_nan(function, centre, width, slope):
+    window = {"WindowCenter": centre, "WindowWidth": width, "VOILUTFunction": function}
+    assert_shows(film(RescaleSlope=slope, **window), RAMP / 4095)

@@ -60,7 +60,7 @@ def apply_palette(indices: Pixels, dataset: Dataset, byte_order: str) -> Pixels:
         raise damaged()
     firsts, channels = zip(*filter(None, tables), strict=True)
     places = np.subtract(indices, firsts[0], dtype=np.int32)
-    return np.stack(channels, axis=1).take(places, axis=0, mode="clip")
+    return np.asarray(np.stack(channels, axis=1).take(places, axis=0, mode="clip"))
 
 
 def _check_segments(dataset: Dataset, keyword: str, byte_order: str) -> None:

@@ -1,6 +1,5 @@
 """Read optional attributes, taking an empty or malformed one as absent."""
 
-import math
 from collections.abc import MutableSequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydicom.dataelem import RawDataElement
 from kda.reading.limits import check_parts
 
 _MAX_VALUE_BYTES = 2**21  # 16 lookup tables of full length
+_LARGEST = 1e15  # beyond this and its inverse, float32 can turn a window into NaN
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:
@@ -33,12 +33,14 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
 
 
 def numbers(dataset: Dataset, keyword: str) -> list[float]:
-    """The attribute's values, if they are all finite numbers."""
+    """The attribute's values, if they are all numbers of a size that means something."""
     try:
         found = [float(value) for value in values(dataset, keyword)]
     except (TypeError, ValueError):
         return []
-    return found if all(map(math.isfinite, found)) else []
+    if not all(abs(value) <= _LARGEST for value in found):
+        return []
+    return [value if abs(value) * _LARGEST >= 1 else 0.0 for value in found]
 
 
 def number(dataset: Dataset, keyword: str, default: float) -> float:
