@@ -117,5 +117,6 @@ def _reference(origin: Origin) -> Dataset:
 
 def _item(**attributes: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
     return dataset

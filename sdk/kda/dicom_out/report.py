@@ -72,7 +72,8 @@ def _knee(
     region = sr.ScoordContentItem(
         codes.DCM.ImageRegion, sr.GraphicTypeValues.POLYLINE, outline, relationship_type=_CONTAINS
     )
-    region.ContentSequence = [sr.SourceImageForRegion(origin.sop_class, origin.instance)]
+    image = sr.SourceImageForRegion(origin.sop_class, origin.instance)
+    region.ContentSequence = sr.ContentSequence([image])
     site = sr.FindingSite(codes.SCT.Knee, _SIDES.get(knee.side))
     group = _Group(tracking, finding_sites=[site], algorithm_id=algorithm)
     group[0].ContentTemplateSequence[0].TemplateIdentifier = "1410"

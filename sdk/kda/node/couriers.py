@@ -97,7 +97,7 @@ class Sender:
     def _send(self, parcel: Parcel) -> None:
         association = self._connected()
         try:
-            dataset = dcmread(parcel.path)
+            dataset: Dataset = dcmread(parcel.path)
         except FileNotFoundError:
             return self._reject(parcel, _GONE)
         except Exception:  # pydicom fails in many ways

@@ -136,7 +136,9 @@ def test_a_film_stays_queued_while_its_result_cannot_be_written(start_node, tmp_
 def test_switching_models_while_running(start_node, tmp_path):
     always_4 = edited_model(tmp_path / "4.onnx", uid="2.25.4", decision={"cuts": [-1] * 4})
     always_0 = edited_model(tmp_path / "0.onnx", uid="2.25.1", decision={"cuts": [9] * 4})
-    broken = edited_model(tmp_path / "x.onnx", self_test={"probabilities": [9], "features": [9]})
+    broken = edited_model(
+        tmp_path / "x.onnx", self_test={"probabilities": [1] * 5, "features": [9]}
+    )
     node, content = start_node(model=always_0), dicom_bytes(film())
     state = node.settings.state
 
