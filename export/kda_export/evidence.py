@@ -34,8 +34,9 @@ class Evidence:
         """Decode the images, or take them from the cache."""
         settings = run.settings
         if settings.pool and METHODS[settings.method].unsupervised():
-            pool = load_pool(run.pool, settings.recipe.preprocessing, settings.pool.name)
-            return cls(settings.pool.name, _some(pool))
+            name = settings.pool.name
+            pool = load_pool(run.pool, settings.recipe.preprocessing, name, settings.task)
+            return cls(name, _some(pool))
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]
         if any(member.split == "val" for member in members):
             return cls(name, _knees(run, "val"), validates=True)
@@ -63,8 +64,8 @@ def training_knees(run: Run) -> Knees:
 def _knees(run: Run, split: str) -> Knees:
     settings, domain = run.settings, subject(run)
     samples = [member.sample() for member in run.members[domain] if member.split == split]
-    name, ordinal = f"{settings.sets[domain].name} ({split})", settings.task != "classes"
-    return load_knees(samples, settings.recipe.preprocessing, name, ordinal=ordinal)
+    name = f"{settings.sets[domain].name} ({split})"
+    return load_knees(samples, settings.recipe.preprocessing, name, settings.task)
 
 
 def _some(knees: Knees) -> Knees:

@@ -1,8 +1,6 @@
 """Exporting a run's grader."""
 
-import hashlib
 import os
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 import onnx
 from torch import Tensor, nn
 
-from kda.card import METADATA_KEY, Card
+from kda.card import METADATA_KEY, Card, uid_of
 from kda.confidence import fit_confidence
 from kda.errors import RunError, UsageError
 from kda.files import replacing
@@ -88,7 +86,7 @@ def export(
         confidence = fit_confidence(answers, grades, recipe.decision, settings.task)
     stated = recipe.preprocessing, recipe.decision, confidence, settings.classes
     card = Card(
-        uid=_uid(chosen.graph, repr(stated)),
+        uid=uid_of(chosen.graph.SerializeToString() + repr(stated).encode()),
         task=settings.task,
         classes=settings.classes,
         confidence=confidence,
@@ -146,9 +144,3 @@ def _choose(run: Run, exact: Trial, evidence: Evidence, precision: str) -> tuple
     )
     reason = f"int8 changes validation {shown} by {after - before:+.4f}"
     return small if precision == "int8" or before - after < INT8_MOST_COST else exact, reason
-
-
-def _uid(graph: onnx.ModelProto, *settings: str) -> str:
-    """A UID under 2.25, the root for 128-bit numbers, from all that decides a grade."""
-    digest = hashlib.sha256(graph.SerializeToString() + "".join(settings).encode()).digest()
-    return f"2.25.{uuid.UUID(bytes=digest[:16], version=5).int}"

@@ -18,6 +18,7 @@ from torch import nn
 
 from kda.errors import RunError
 from kda.runtime import INPUT, as_input
+from kda_export.stem import fold_stem
 
 _OPSET = 18
 _STAY_INT8 = {"Add", "Clip", "MaxPool", "Relu"}
@@ -77,7 +78,9 @@ def quantise(graph: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
             per_channel=True,
             reduce_range=True,
         )
-        return onnx.load(result)
+        quantised = onnx.load(result)
+    fold_stem(quantised)
+    return quantised
 
 
 def _int8_nodes(graph: onnx.GraphProto) -> list[str]:

@@ -39,7 +39,7 @@ class Trial:
         answers = [session(knees.pixels[batch])[:2] for batch in np.split(rows, inner)]
         probabilities, features = map(np.concatenate, zip(*answers, strict=True))
         on_probe = session(probe(recipe.preprocessing))
-        self_test = SelfTest(probabilities=_brief(on_probe[0][0]), features=_brief(on_probe[1][0]))
+        self_test = SelfTest.of(on_probe[0][0], on_probe[1][0])
         return cls(graph, probabilities, features, self_test)
 
     def matches(self, reference: NDArray[np.float32]) -> bool:
@@ -57,15 +57,4 @@ class Trial:
         """The trial as the card reports it."""
         grades = decision.grades(self.probabilities)
         counts = np.bincount(grades, minlength=self.probabilities.shape[1])
-        return Validation(
-            name=name,
-            images=images,
-            figures=figures,
-            grade_mix=_brief(counts / counts.sum()),
-            feature_mean=_brief(self.features.mean(axis=0)),
-            feature_deviation=_brief(self.features.std(axis=0)),
-        )
-
-
-def _brief(values: NDArray[np.floating]) -> tuple[float, ...]:
-    return tuple(float(f"{value:.5g}") for value in values)
+        return Validation.of(name, images, figures, counts, self.features)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, TypeAdapter
 
 import kda
-from kda.card import Preprocessing
+from kda.card import Preprocessing, Task
 from kda.crops import Crop, knee_crops
-from kda.errors import DataError, ImageError, RefusalError
+from kda.errors import DataError, ImageError, RefusalError, SetupError
 from kda.files import cache_folder, replacing, write_text
 from kda.fingerprints import fingerprint
 from kda.locator import BUNDLED_LOCATOR, Locator
@@ -44,14 +44,14 @@ _CROPPING_CODE = ("crops", "fingerprints", "locator", "reading/**/*", "sides", "
 
 
 def cached_crops(
-    paths: Sequence[Path], preprocessing: Preprocessing, *, skip_damaged: bool = False
+    paths: Sequence[Path], preprocessing: Preprocessing, task: Task, *, skip_damaged: bool = False
 ) -> tuple[NDArray[np.uint8], list[CachedImage]]:
     """Return the crops of these images, and an entry for each image.
 
     Raises:
         DataError: A file cannot be opened or, without `skip_damaged`, decoded.
     """
-    pixels, images = _remembered(paths, preprocessing)
+    pixels, images = _remembered(paths, preprocessing, colour=task != "knee")
     for path, image in zip(paths, images, strict=True):
         if image.damaged and not skip_damaged:
             raise DataError(f"Cannot use {path}: {image.reason}")
@@ -59,16 +59,23 @@ def cached_crops(
 
 
 def _remembered(
-    paths: Sequence[Path], preprocessing: Preprocessing
+    paths: Sequence[Path], preprocessing: Preprocessing, *, colour: bool
 ) -> tuple[NDArray[np.uint8], list[CachedImage]]:
     folder = cache_folder() / "crops"
-    stem = folder / _key(paths, preprocessing)
+    stem = folder / f"{_key(paths, preprocessing)}{int(colour)}"
     crops, index = stem.with_suffix(".bin"), stem.with_suffix(".json")
     try:
         return _mapped(crops, index, preprocessing)
     except (FileNotFoundError, ValueError):  # absent, or damaged
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_text(index, _INDEX.dump_json(_decode_all(paths, preprocessing, crops)).decode())
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot make the cache {folder}: {error.strerror}. Set KDA_CACHE to a folder that "
+                "you can write to."
+            ) from error
+        images = _decode_all(paths, preprocessing, colour, crops)
+        write_text(index, _INDEX.dump_json(images).decode())
     return _mapped(crops, index, preprocessing)
 
 
@@ -99,10 +106,10 @@ def _key(paths: Sequence[Path], preprocessing: Preprocessing) -> str:
 
 
 def _decode_all(
-    paths: Sequence[Path], preprocessing: Preprocessing, out: Path
+    paths: Sequence[Path], preprocessing: Preprocessing, colour: bool, out: Path
 ) -> list[CachedImage]:
     locator = Locator.bundled() if preprocessing.locate else None
-    decoded = ordered_map(partial(_decode, preprocessing, locator), paths, usable_cpus())
+    decoded = ordered_map(partial(_decode, preprocessing, colour, locator), paths, usable_cpus())
     images, rows = [], 0
     with replacing(out) as scratch, scratch.open("wb") as file:
         for image, crops in tracked(decoded, len(paths), "Reading images"):
@@ -116,10 +123,10 @@ def _decode_all(
 
 
 def _decode(
-    preprocessing: Preprocessing, locator: Locator | None, path: Path
+    preprocessing: Preprocessing, colour: bool, locator: Locator | None, path: Path
 ) -> tuple[CachedImage, list[Crop]]:
     try:
-        film = read(path, colour=preprocessing.colour)
+        film = read(path, colour=colour)
         crops = knee_crops(film, preprocessing, locator)
     except RefusalError as error:
         return CachedImage(reason=str(error)), []

@@ -22,6 +22,7 @@ class Decoded:
         train: The training splits that the method learns from.
         val: Each validation split.
         pool: The target's images that it learns from without labels.
+        few: Whether the target has too few labels to spare any for validation.
         chooser: The set whose validation split chooses the epoch, if any does.
     """
 
@@ -32,11 +33,11 @@ class Decoded:
         self._preprocessing = settings.recipe.preprocessing
         self._ungraded = ungraded
         self.sets = dict(sets)
-        few = "target" in method.learns_from and _has_few_labels(sets["target"], settings)
-        if few:
+        self.few = "target" in method.learns_from and _has_few_labels(sets["target"], settings)
+        if self.few:
             self.sets["target"] = _without_validation(sets["target"], settings)
         learned = [domain for domain in method.learns_from if domain in sets]
-        self.chooser = None if few or method.unsupervised() else learned[-1]
+        self.chooser = None if self.few or method.unsupervised() else learned[-1]
         self.train = {domain: self._load(domain, "train") for domain in learned}
         self.val = {
             domain: self._load(domain, "val")
@@ -45,7 +46,7 @@ class Decoded:
         }
         self.pool = NO_KNEES
         if ungraded:
-            self.pool = load_pool(ungraded.pool, self._preprocessing, ungraded.name)
+            self.pool = load_pool(ungraded.pool, self._preprocessing, ungraded.name, settings.task)
             _announce(f"{ungraded.name} (no labels)", self.pool)
 
     def fingerprints(self, domain: Domain) -> list[bytes]:
@@ -96,8 +97,8 @@ class Decoded:
 
     def _load(self, domain: Domain, split: str) -> Knees:
         labelled = self.sets[domain]
-        name, ordinal = f"{labelled.name} ({split})", labelled.task != "classes"
-        knees = load_knees(labelled.select(split), self._preprocessing, name, ordinal=ordinal)
+        name = f"{labelled.name} ({split})"
+        knees = load_knees(labelled.select(split), self._preprocessing, name, labelled.task)
         _announce(name, knees)
         return knees
 

@@ -43,9 +43,10 @@ class Job:
         sets: Mapping[Domain, LabelledSet],
         ungraded: LabelledSet | None = None,
     ) -> None:
-        self._settings, self._recipe = settings, settings.recipe
+        self._settings = settings
         self._method = METHODS[settings.method]
         self._data = data = Decoded(settings, sets, ungraded)
+        self._recipe = settings.recipe.for_few_labels() if data.few else settings.recipe
         source, target = sets.get("source"), sets.get("target", ungraded)
         self._origin, self._start = find_start(
             settings, source and source.known, target and target.known, data.fingerprints("target")
@@ -71,7 +72,7 @@ class Job:
             refused=data.refusals(),
         )
         judged = dict(data.val)
-        if "target" in data.train and "target" not in data.val and self._recipe.folds:
+        if data.few and self._recipe.folds:
             judged["target"] = data.train["target"]
             after["target"] = self._cross_validate(start, material, run.folder)
             if start.lineage.sets:

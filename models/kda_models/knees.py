@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.backends import cudnn
 
 from kda import metrics
-from kda.card import Decision, Preprocessing
+from kda.card import Decision, Preprocessing, Task
 from kda.data.sets import Sample, Side, paired_films
 from kda.errors import DataError, RefusalError
 from kda.sides import knees_meant
@@ -135,14 +135,14 @@ NO_KNEES = Knees(np.empty((0, 0, 0), np.uint8), np.empty((0, 2), np.int64), np.e
 
 
 def load_knees(
-    samples: Sequence[Sample], preprocessing: Preprocessing, name: str, *, ordinal: bool = True
+    samples: Sequence[Sample], preprocessing: Preprocessing, name: str, task: Task = "knee"
 ) -> Knees:
     """Decode samples, or take them from the cache.
 
     Raises:
         DataError: A file cannot be read, or most of the images are refused.
     """
-    pixels, images = cached_crops([sample.path for sample in samples], preprocessing)
+    pixels, images = cached_crops([sample.path for sample in samples], preprocessing, task)
     pairs = paired_films(samples)
     rows, kept, fingerprints, refused = [], [], [], []
     for sample, image in zip(samples, images, strict=True):
@@ -161,12 +161,13 @@ def load_knees(
             f"{refused[0][0][0].name}: {refused[0][1]}{advice}"
         )
     grades = np.array([sample.grade for sample in kept])
+    ordinal = task != "classes"
     return Knees(
         pixels, np.array(rows), grades, ordinal, tuple(kept), tuple(fingerprints), tuple(refused)
     )
 
 
-def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str) -> Knees:
+def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, task: Task) -> Knees:
     """Decode unlabelled images, leaving out what is refused or damaged. Every knee counts.
 
     They are ordered by content, since a path may tell a grade.
@@ -174,7 +175,7 @@ def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str) ->
     Raises:
         DataError: Too few can be used.
     """
-    pixels, images = cached_crops(paths, preprocessing, skip_damaged=True)
+    pixels, images = cached_crops(paths, preprocessing, task, skip_damaged=True)
     rows, fingerprints, refused = [], [], []
     for path, image in sorted(zip(paths, images, strict=True), key=lambda one: one[1].fingerprint):
         usable = [knee.row for knee in image.knees if knee.reason is None]

@@ -54,7 +54,8 @@ class Alignment:
             the weak one.
         mix: "natural" draws both sets as they are. "matched" draws the source with the mix of
             classes that the target seems to have. "balanced" draws both evenly.
-        own_statistics: BatchNorm normalises each set by itself, and keeps the target's statistics.
+        own_statistics: From a trained model, BatchNorm is fixed: at the source's statistics for the
+            source, and at those of AdaBN for the target.
         teacher: The strong view follows the averaged network's answer for the plain image.
     """
 
@@ -89,6 +90,7 @@ class Recipe:
         mexp1_copies: How many times `mexp1` is enlarged by augmentation when it is the source.
         size: The side of the square input for other pictures than knees.
         few_labels: A target with fewer training and validation labels learns from them all.
+        few_replay: Replaces `replay` for such a target.
         folds: Such a target is judged by cross-validation in this many folds, or with 0 not at all.
         never_worse: Keep the starting model unless the target's labels show a gain.
     """
@@ -111,8 +113,14 @@ class Recipe:
     mexp1_copies: int = 1
     size: int = 224
     few_labels: int = 0
+    few_replay: int | None = None
     folds: int = 0
     never_worse: bool = False
+
+    def for_few_labels(self) -> "Recipe":
+        """The recipe with `from_few` and `few_replay` in force."""
+        schedule, replay = self.from_few or self.from_model, self.few_replay or self.replay
+        return replace(self, from_model=schedule, replay=replay)
 
 
 _PAPER_SCHEDULE = Schedule(epochs=100, learning_rate=5e-6, patience=10)
@@ -149,12 +157,11 @@ FAST = Recipe(
     contrast=Contrast(rho=0.25),
     alignment=Alignment(
         schedule=Schedule(
-            epochs=3, learning_rate=1e-4, weight_decay=0.05, anneal=True, average=0.2, frozen=2
+            epochs=2, learning_rate=1e-4, weight_decay=0.05, anneal=True, average=0.2, frozen=2
         ),
         images=1024,
         weak=None,
         strong=(),
-        mix="matched",
         own_statistics=True,
     ),
     warm_start=True,
@@ -162,6 +169,7 @@ FAST = Recipe(
     least_epoch=256,
     size=160,
     few_labels=300,
+    few_replay=96,
     folds=2,
     never_worse=True,
 )

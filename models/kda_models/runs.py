@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, PlainValidator
@@ -249,12 +249,11 @@ class Run:
     def _has(self, settings: Settings) -> bool:
         try:
             stored = self.settings
-            written = json.loads((self.folder / "settings.json").read_bytes())
         except RunError:
             return False
-        if stored.format >= FORMAT:
-            return stored == settings
-        return _agrees(written, settings.model_dump(mode="json") | {"format": stored.format})
+        if stored.format < FORMAT:
+            return _asked_for(stored) == _asked_for(settings)
+        return stored == settings
 
     def _read(self, name: str, kind: type[Stored]) -> Stored:
         try:
@@ -270,8 +269,8 @@ class Run:
         )
 
 
-def _agrees(written: Any, asked: Any) -> bool:
-    """Whether every setting that an earlier release wrote has the value that is asked for."""
-    if isinstance(written, dict) and isinstance(asked, dict):
-        return all(_agrees(value, asked.get(name)) for name, value in written.items())
-    return bool(written == asked)
+def _asked_for(settings: Settings) -> tuple[object, ...]:
+    """What a command chose, apart from the defaults of its release."""
+    recipe = settings.recipe
+    named = recipe.name, recipe.architecture, recipe.preprocessing, recipe.contrast
+    return settings.model_dump(exclude={"format", "recipe"}), named, recipe.from_scratch

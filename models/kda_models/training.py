@@ -128,7 +128,7 @@ def adapt(
 def default_method(has_source: bool, has_labels: bool, spare_images: int) -> str:
     """The method for a target that has labels or none, and so many unlabelled images."""
     if not has_labels:
-        return "cjda" if has_source else "adabn"
+        return "adabn"
     if spare_images >= LEAST_POOL:
         return "joint"
     return "contrastive" if has_source else "fine-tune"

@@ -222,4 +222,4 @@ def evaluate(
 
 def load_for(card: Card, labelled: str | os.PathLike[str] | LabelledSet) -> LabelledSet:
     """Load a set with its labels matched to a model's classes."""
-    return load_set(labelled, task=card.task, classes=card.classes)
+    return load_set(labelled, task=card.task, classes=card.classes, ungraded=True)

@@ -11,7 +11,7 @@ from kda_export.report import report_run
 from kda_models import Run, adapt, job, make_recipe
 from tests.tiny import same_weights
 
-RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, replay=16), epochs=4)
+RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
 
 
 @pytest.fixture

@@ -102,7 +102,7 @@ def test_a_plain_folder_adapts_with_no_source_and_the_gain_is_called_unmeasured(
 
 
 def test_the_default_follows_what_the_target_has(tiny_sets, films, options):
-    assert adapt(tiny_sets[0], films, **options).settings.method == "cjda"
+    assert adapt(tiny_sets[0], films, **options).settings.method == "adabn"
     both = adapt(*tiny_sets, unlabelled=films, **options)
     assert (both.settings.method, len(both.pool)) == ("joint", 50)
     with pytest.raises(kda.DataError, match="no grades"):

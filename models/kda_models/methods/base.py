@@ -75,10 +75,7 @@ class Method:
 
     def prepare(self, grades_already: bool, seed: int) -> Schedule:
         """Make the network ready to train, and say how it is to be trained."""
-        if not grades_already:
-            return self.recipe.from_scratch
-        few = self.recipe.from_few if self.material.val is None else None
-        return few or self.recipe.from_model
+        return self.recipe.from_model if grades_already else self.recipe.from_scratch
 
     def conclude(self) -> None:
         """Check the network that training left."""

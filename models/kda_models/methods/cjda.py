@@ -60,7 +60,6 @@ class CJda(Dna):
         weak = batch.logits[batch.sources :]
         if settings.teacher:
             with torch.no_grad(), mixed_precision(views.device):
-                weak = epoch.average.eval()(batch.parts[1].images())[0]
-            self.network.train()
-        strong = self.forward_aside(strengthened(views, self.recipe, epoch))[0]
+                weak = epoch.average(batch.parts[1].images())[0]
+        strong = self.forward(strengthened(views, self.recipe, epoch))[0]
         return loss + settings.consistency * consistency(weak, strong)

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.func import functional_call
 
-from kda_models import batch_norm
+from kda_models import batch_norm, distributed
+from kda_models.device import mixed_precision
 from kda_models.knees import Knees, Rows, embed
 from kda_models.loop import CollapseError, Epoch, Record
 from kda_models.losses import classification_loss
@@ -35,6 +37,7 @@ class Unsupervised(Method):
     learns_from = ("source",)
     uses_pool = True
     _warm_up = 0
+    _source_statistics: dict[str, Tensor] | None = None
     _labels: Tensor
 
     def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
@@ -47,6 +50,9 @@ class Unsupervised(Method):
         if not grades_already:
             self._warm_up = min(settings.warm_up, settings.schedule.epochs - 1)
         elif settings.own_statistics:
+            self._source_statistics = {
+                name: values.clone() for name, values in self.network.named_buffers()
+            }
             batch_norm.reestimate(self.network, self.material.pool, self.recipe.augmentation, seed)
         return settings.schedule
 
@@ -60,7 +66,7 @@ class Unsupervised(Method):
         """Yield one loss for each batch of the source with one of the target."""
         size = self.recipe.batch_size
         source, target = self._draw_pairs(epoch, self.steps * size)
-        self.network.train()
+        self.network.train(self._source_statistics is None)
         labels = []
         for step, parts in enumerate(zip(source.batches(size), target.batches(size), strict=True)):
             if epoch.number < self._warm_up:
@@ -108,19 +114,15 @@ class Unsupervised(Method):
         settings = self.recipe.alignment
         weak = settings.weak or self.recipe.augmentation
         source, target = (weak(part.images(), epoch.generator) for part in parts)
-        if settings.own_statistics:
-            pairs = zip(self.forward_aside(source), self.forward(target), strict=True)
-            logits, features = map(torch.cat, pairs)
+        if self._source_statistics:
+            as_source = partial(functional_call, self.network, self._source_statistics)
+            with mixed_precision(source.device):
+                known = distributed.shared(as_source, source)
+            logits, features = map(torch.cat, zip(known, self.forward(target), strict=True))
         else:
             logits, features = self.forward(torch.cat([source, target]))
         labels = torch.cat([parts[0].labels(), logits[len(source) :].argmax(dim=1)])
         return Batch(parts, logits, features, labels), target
-
-    def forward_aside(self, images: Tensor) -> tuple[Tensor, ...]:
-        """As `forward`, for images that the finished model will not meet."""
-        own = self.recipe.alignment.own_statistics
-        with batch_norm.unrecorded(self.network) if own else nullcontext():
-            return tuple(self.forward(images))
 
 
 def _with_mix(
