@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 from torch import Tensor, nn
 
-from kda.card import METADATA_KEY, Card, uid_of
+from kda.card import Card, uid_of
 from kda.confidence import fit_confidence
 from kda.errors import RunError, UsageError
 from kda.files import replacing
 from kda.metrics import confusion_matrix, score
 from kda.model import OUTPUTS, Model
 from kda.runtime import as_input
+from kda.sealing import sealed
 from kda_export.evidence import Evidence, training_knees
 from kda_export.graphs import quantise, trace
 from kda_export.parity import Trial
@@ -101,9 +101,8 @@ def export(
         validation=chosen.validation(evidence.name, len(grades), figures, recipe.decision),
         self_test=chosen.self_test,
     )
-    onnx.helper.set_model_props(chosen.graph, {METADATA_KEY: card.model_dump_json()})
     with replacing(path) as scratch:
-        scratch.write_bytes(chosen.graph.SerializeToString())
+        scratch.write_bytes(sealed(chosen.graph.SerializeToString(), card))
         Model(scratch, provider="cpu", threads=1)
     return Export(path, card, reason)
 

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from kda.card import FORMAT, METADATA_KEY, Card, Preprocessing, Versioned
 from kda.errors import KdaError, ModelError
 from kda.runtime import BUNDLED, Session
+from kda.sealing import is_damaged
 
 BUNDLED_GRADER = BUNDLED / "grader.onnx"
 OUTPUTS = ("probabilities", "features", "activation")
@@ -20,7 +21,7 @@ _LARGEST_FILE = 2**31  # protobuf's limit
 
 
 class Model:
-    """A loaded model file, which has passed its self-test.
+    """A loaded model file, which has passed its checksum and its self-test.
 
     Attributes:
         content: The file.
@@ -40,6 +41,10 @@ class Model:
             self.content = path.read_bytes()
         except OSError as error:
             raise ModelError(f"Cannot read the model {path}: {error.strerror}.") from error
+        if is_damaged(self.content):
+            raise ModelError(
+                f"{path} does not match its checksum, so it is damaged or edited; copy it again."
+            )
         try:
             self.session = Session(self.content, provider=provider, threads=threads)
             self.card = _card(path, self.session.metadata)

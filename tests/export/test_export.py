@@ -9,6 +9,7 @@ from pydicom.uid import UID
 
 import kda
 from kda.runtime import Session
+from kda.sealing import sealed
 from kda_export import export, grader
 from kda_models import make_recipe, train
 from tests.tiny import RECIPE
@@ -35,6 +36,7 @@ def test_the_file_alone_is_the_model(demo):
         ("synthetic-b", 125),
     ]
     assert UID(card.uid).is_valid
+    assert sealed(demo.model.read_bytes()) == demo.model.read_bytes()
     scored = kda.evaluate(demo.model.with_name("synthetic-b"), demo.model, split="val")
     assert card.validation.figures["qwk"] == pytest.approx(scored.qwk)
 

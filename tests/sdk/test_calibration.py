@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import kda
-from kda.calibration import onnx_schema
+from kda import onnx_schema
 from kda.calibration.fitting import Head, refit
 from kda.calibration.graph import with_head
 from kda.card import Decision

@@ -17,6 +17,7 @@ from kda import runtime
 from kda.card import METADATA_KEY, Decision
 from kda.locator import BUNDLED_LOCATOR
 from kda.model import BUNDLED_GRADER
+from kda.sealing import sealed
 from kda.synthetic import draw_knee
 from tests.dicom_files import dicom_dataset, write_dicom
 
@@ -126,7 +127,7 @@ def with_damaged_weights():
     largest = max((one.raw_data for one in onnx.load(BUNDLED_GRADER).graph.initializer), key=len)
     start = content.find(largest)
     content[start : start + len(largest)] = bytes(len(largest))
-    return bytes(content)
+    return sealed(bytes(content))
 
 
 @pytest.mark.parametrize(

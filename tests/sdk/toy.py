@@ -4,9 +4,10 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
-from kda.card import METADATA_KEY, Card, Decision, Lineage, Preprocessing, SelfTest, Validation
+from kda.card import Card, Decision, Lineage, Preprocessing, SelfTest, Validation
 from kda.model import OUTPUTS, probe
 from kda.runtime import Session
+from kda.sealing import sealed
 
 PREPROCESSING = Preprocessing(locate=False, width=16, height=16, stretch=False, colour=True)
 
@@ -54,8 +55,7 @@ def write_model(path, classes, task="classes", *, bias=0.0, **fields):
         self_test=SelfTest.of(probabilities[0], features[0]),
         **fields,
     )
-    helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
-    path.write_bytes(model.SerializeToString())
+    path.write_bytes(sealed(model.SerializeToString(), card))
     return path
 
 

@@ -1,4 +1,4 @@
-"""Putting a refitted head, and a new card, into a model file.
+"""Putting a refitted head into a model file.
 
 The head goes behind the network's own outputs, so it suits any backbone and precision. A file has
 at most one: a later head is merged into it.
@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kda.calibration import onnx_schema
+from kda import onnx_schema
 from kda.calibration.fitting import Head
-from kda.card import METADATA_KEY, Card
 from kda.logistic import LEAST_PROBABILITY
 
 _SHARPNESS, _WEIGHTS, _BIAS = "kda.sharpness", "kda.weights", "kda.bias"
@@ -32,15 +31,6 @@ def with_head(content: bytes, head: Head) -> bytes:
         _correct_probabilities(graph)
     for name, values in (_SHARPNESS, head.sharpness), (_WEIGHTS, head.weights), (_BIAS, head.bias):
         _store(graph, name, values)
-    return bytes(model.SerializeToString())
-
-
-def with_card(content: bytes, card: Card) -> bytes:
-    """The file with another card."""
-    model = onnx_schema.parse(content)
-    for entry in model.metadata_props:
-        if entry.key == METADATA_KEY:
-            entry.value = card.model_dump_json()
     return bytes(model.SerializeToString())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from kda import fingerprints, metrics
 from kda.calibration.fitting import Head, Refit
-from kda.calibration.graph import with_card, with_head
+from kda.calibration.graph import with_head
 from kda.card import FORMAT, Card, Lineage, SelfTest, TrainingSet, Validation, uid_of
 from kda.confidence import fit_confidence
 from kda.data import LabelledSet
@@ -16,6 +16,7 @@ from kda.grader import Grader
 from kda.model import Model, probe
 from kda.predictions import Scored
 from kda.runtime import Session
+from kda.sealing import sealed
 
 _TOLERANCE = 2e-3
 
@@ -45,9 +46,9 @@ def write_model(path: Path, start: Grader, labelled: LabelledSet, used: Scored, 
             "self_test": _self_test(start, content, fit.head) if fit.head else old.self_test,
         }
     )
-    card = card.model_copy(update={"uid": uid_of(with_card(content, card))})
+    card = card.model_copy(update={"uid": uid_of(sealed(content, card))})
     with replacing(path) as scratch:
-        scratch.write_bytes(with_card(content, card))
+        scratch.write_bytes(sealed(content, card))
         Model(scratch, provider="cpu", threads=1)
     return card
 

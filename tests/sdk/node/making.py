@@ -9,6 +9,7 @@ from pydicom import uid
 from kda.card import METADATA_KEY
 from kda.model import BUNDLED_GRADER
 from kda.node.messages import SUFFIXES, Outcome
+from kda.sealing import sealed
 from kda.synthetic import draw_knee
 from tests.dicom_files import dicom_dataset
 
@@ -29,7 +30,7 @@ def edited_model(path, **changes):
     model = onnx.load(BUNDLED_GRADER)
     entry = next(one for one in model.metadata_props if one.key == METADATA_KEY)
     entry.value = json.dumps(json.loads(entry.value) | changes)
-    onnx.save(model, path)
+    path.write_bytes(sealed(model.SerializeToString()))
     return path
 
 

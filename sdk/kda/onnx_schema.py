@@ -1,4 +1,4 @@
-"""The few fields of an ONNX file that calibration edits. protobuf carries the rest through.
+"""The few fields of an ONNX file that kda edits. protobuf carries the rest through.
 
 onnxruntime already brings protobuf, while the `onnx` package would add 23 MB to the plain install.
 The numbers are those of `onnx.proto`.
