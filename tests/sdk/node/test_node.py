@@ -55,6 +55,14 @@ def test_a_reused_uid_with_other_pixels_gets_its_own_result(node):
     assert len({one["dicom"]["report"] for one in results_for(node, first)}) == 2
 
 
+def test_a_raw_film_is_accepted_and_reported_as_refused(node):
+    raw = film(1, SOPClassUID=uid.DigitalXRayImageStorageForProcessing)
+    assert store(node.dicom_port, raw) == [0]
+    (result,) = results_for(node, raw)
+    assert result["status"] == "refused" and "raw detector values" in result["reason"]
+    assert result["dicom"]["report"] and not result["dicom"]["capture"]
+
+
 def test_its_own_output_is_acknowledged_and_never_graded(node):
     name = post(node, dicom_bytes(film(2))).json()["name"]
     settled(node)

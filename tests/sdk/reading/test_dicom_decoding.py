@@ -187,6 +187,21 @@ def test_modality_of_a_dataset_that_names_only_its_class():
         read(dicom_dataset(GREY, Modality=None, SOPClassUID=uid.MRImageStorage))
 
 
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"PresentationIntentType": "FOR PROCESSING"},
+        {"SOPClassUID": uid.DigitalXRayImageStorageForProcessing},
+        {"SOPClassUID": uid.DigitalIntraOralXRayImageStorageForProcessing},
+    ],
+)
+def test_raw_detector_values(attributes, colour):
+    with pytest.raises(RefusalError, match="raw detector values"):
+        read(dicom_bytes(dicom_dataset(GREY, **attributes)), colour=colour)
+    assert_shows(dicom_dataset(GREY, PresentationIntentType="FOR PRESENTATION"), GREY / 255)
+
+
 @pytest.mark.parametrize("modality", ["CR", "DX", "OT", "", None])
 def test_radiographs_and_captures(modality):
     assert_shows(dicom_dataset(GREY, Modality=modality), GREY / 255)

@@ -1,6 +1,6 @@
 """Turn a DICOM object into a radiograph, or say why it is none."""
 
-from pydicom import Dataset, uid
+from pydicom import Dataset, config, uid
 
 from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
@@ -74,8 +74,19 @@ def _check(instance: parsing.Instance, *, any_modality: bool) -> None:
         # Anything longer than a defined term is free text, which is never repeated.
         named = f" ({modality})" if len(modality) <= 3 and modality.isalpha() else ""
         raise RefusalError(f"The image is from another modality{named}, not a plain radiograph.")
+    if _is_raw(instance.dataset):
+        raise RefusalError(
+            "The image holds raw detector values (for processing), which no model has seen; "
+            "send the one meant for presentation."
+        )
     if (frames := int(number(instance.dataset, "NumberOfFrames", 1))) > 1:
         raise several_frames(frames)
+
+
+def _is_raw(dataset: Dataset) -> bool:
+    sop_class = uid.UID(code(dataset, "SOPClassUID"), config.IGNORE)
+    intent = code(dataset, "PresentationIntentType").replace("_", " ")
+    return intent == "FOR PROCESSING" or sop_class.name.endswith("For Processing")
 
 
 def _modality(dataset: Dataset) -> str:
