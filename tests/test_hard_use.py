@@ -46,7 +46,7 @@ def _site(_empty_working_folder, monkeypatch, tmp_path):
 
 def before_each_write(patch, action):
     """Call `action` just before anything written takes its final name."""
-    for name in ("replace", "rename"):
+    for name in ("replace", "rename", "link"):
 
         def hooked(source, target, real=getattr(os, name)):  # noqa: B008
             action(Path(source))
@@ -93,7 +93,7 @@ def test_a_kill_during_any_write_is_mended_by_running_again(
         shutil.copytree(scene, ".", dirs_exist_ok=True)
         code, _, err = kda_command(*command)
         assert code == 0, err
-        assert whole <= results()
+        assert whole <= results() and not list(Path("DATA").glob(".adding-*"))
 
 
 @each_command
@@ -122,6 +122,8 @@ def test_of_two_runs_at_once_one_succeeds_and_neither_crashes(command, kda_comma
     endings.append(kda_command(*command))
 
     assert len(endings) == 2 and min(code for code, _, _ in endings) == 0 and results()
+    if "--overlay" in command:
+        assert len(list(OUT.glob("*.overlay.png"))) == 2
     for code, _, err in endings:
         if code:
             assert_one_sentence(err)
@@ -192,3 +194,16 @@ def test_a_failed_write_keeps_the_old_file_and_a_new_one_keeps_its_permissions()
     assert (caught.value.filename, path.read_text()) == ("private.csv", "old")
     files.write_text(path, "new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_new_file_replaces_none(links, monkeypatch):
+    def no_links(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    if not links:
+        monkeypatch.setattr(os, "link", no_links)
+    files.write_new(Path("sheet.csv"), b"first")
+    with pytest.raises(FileExistsError, match=r"sheet\.csv"):
+        files.write_new(Path("sheet.csv"), b"second")
+    assert Path("sheet.csv").read_bytes() == b"first" and not list(Path().glob(".*"))

@@ -34,14 +34,37 @@ def replacing(path: Path) -> Iterator[Path]:
     A file that is replaced keeps its permissions. A failed write raises an `OSError` about `path`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
+    with _scratch_for(path) as scratch:
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
+        _flush(scratch)
         with suppress(OSError):  # there is no such file yet, or the disk has no permissions
             shutil.copymode(path, scratch)
         scratch.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def write_new(path: Path, content: bytes) -> None:
+    """Write atomically in a folder that exists. Raises `FileExistsError` rather than replace."""
+    with _scratch_for(path) as scratch:
+        scratch.write_bytes(content)
+        _flush(scratch)
+        try:
+            os.link(scratch, path)
+        except OSError:  # the name is taken, or the disk has no links
+            path.touch(exist_ok=False)
+            scratch.replace(path)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield scratch
     except OSError as error:
         if error.errno and error.filename in (None, scratch, str(scratch)):
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -51,7 +74,6 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    """Write UTF-8 text atomically."""
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+def _flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())

@@ -1,8 +1,10 @@
 """Grading a batch of files, and saving each result as a picture, as DICOM objects, or both."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,7 @@ from PIL import Image
 
 from kda import dicom_out
 from kda.errors import ImageError, UsageError
-from kda.files import replacing
+from kda.files import write_new
 from kda.grader import Grader
 from kda.overlay import draw
 from kda.parallel import ordered_map
@@ -111,11 +113,13 @@ def _made(folder: Folder | None) -> Path | None:
 
 
 def _write_picture(folder: Path, number: int, film: Radiograph, result: Result) -> Path:
-    # The number is this input's alone, so no other thread can choose the same name.
+    content = io.BytesIO()
+    Image.fromarray(draw(film, result)).save(content, "PNG", compress_level=3)
     stem = f"{number:05d}-{Path(result.input).stem[:_LONGEST_STEM]}"
     stems = itertools.chain([stem], (f"{stem}-{again}" for again in itertools.count(2)))
     names = (folder / f"{one}{_OVERLAY}" for one in stems)
-    picture = next(name for name in names if not os.path.lexists(name))
-    with replacing(picture) as scratch:
-        Image.fromarray(draw(film, result)).save(scratch, "PNG", compress_level=3)
-    return picture
+    while True:
+        picture = next(name for name in names if not os.path.lexists(name))
+        with suppress(FileExistsError):  # another process has just taken it
+            write_new(picture, content.getvalue())
+            return picture

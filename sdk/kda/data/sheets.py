@@ -1,6 +1,7 @@
 """A sheet of images with blank grades, for a reader to fill in and `load_set` to read back."""
 
 import csv
+import io
 import os
 import re
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from kda.data.sets import Side
 from kda.errors import UsageError
+from kda.files import write_new
 from kda.writable import check_writable
 
 _HEADER = ("file", "side", "grade", "split")
@@ -34,19 +36,16 @@ def write_sheet(sheet: Path, knees: Iterable[tuple[Path, Side | None]]) -> None:
     All are for training: images that a model chose are no fair test, and no label is to spare.
     """
     rows = [(_cell(sheet, image), side, None, "train") for image, side in knees]
+    text = io.StringIO()
+    # Quotes keep a name whole where a spreadsheet also splits at semicolons.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([_HEADER, *rows])
     try:
         sheet.parent.mkdir(parents=True, exist_ok=True)
         # Without the byte order mark, Excel garbles names in other scripts.
-        file = sheet.open("x", encoding="utf-8-sig", newline="")
+        write_new(sheet, text.getvalue().encode("utf-8-sig"))
     except OSError as error:
-        raise _unwritable(sheet, error) from error
-    try:
-        with file:
-            # Quotes keep a name whole where a spreadsheet also splits at semicolons.
-            csv.writer(file, quoting=csv.QUOTE_ALL).writerows([_HEADER, *rows])
-    except OSError as error:
-        sheet.unlink()
-        raise _unwritable(sheet, error) from error
+        message = f"{sheet} cannot be written: {error.strerror}; choose another --out."
+        raise UsageError(message) from error
 
 
 def _cell(sheet: Path, image: Path) -> str:
@@ -54,7 +53,3 @@ def _cell(sheet: Path, image: Path) -> str:
     if image.is_relative_to(sheet.parent):
         return f"./{image.relative_to(sheet.parent).as_posix()}"
     return image.as_posix()
-
-
-def _unwritable(sheet: Path, error: OSError) -> UsageError:
-    return UsageError(f"{sheet} cannot be written: {error.strerror}; choose another --out.")

@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from kda.data.labels import Labels
 from kda.data.listing import Entry, Listing, relative_names
 from kda.data.notes import NOTE_NAME, Note
 from kda.data.specs import Address, Spec, absolute, is_name, reporting
+from kda.data.staging import staging
 from kda.data.tables import write_table
 from kda.errors import DataError, UsageError
 from kda.files import data_folder
@@ -80,12 +80,8 @@ def add_set(
             raise DataError(f"There is no file or folder {source}; give a folder, table or zip.")
         if target.exists() or target.is_symlink():
             raise DataError(f"{target} already exists; choose another name, or move it away.")
-        home.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".adding-", dir=home) as scratch:
-            staged = Path(scratch, "set")
-            _copy(_find(source, Path(scratch, "unpacked"), public, task, ungraded), staged)
-            # Renaming a folder fails if another `add` has filled the name meanwhile.
-            staged.rename(target)
+        with staging(target) as staged:
+            _copy(_find(source, staged.with_name("unpacked"), public, task, ungraded), staged)
     return _describe(target)
 
 
