@@ -57,7 +57,7 @@ class Environment:
     def install(self, *arguments: str | Path, **variables: str) -> None:
         """With its own pip if it has one, and else with uv."""
         if self._pip:
-            run(self.python, "-m", "pip", "install", "--no-compile", *arguments, **variables)
+            run(self.python, "-m", "pip", "install", *arguments, **variables)
         else:
             run("uv", "pip", "install", "--python", self.python, *arguments, **variables)
 
@@ -69,10 +69,13 @@ class Environment:
         """Run the command with which one of kda's messages ends."""
         run("sh", "-ec", advice.partition("run: ")[2], **variables)
 
-    def check_plain(self) -> None:
-        """It grades and evaluates, without torch, in little room."""
+    def check_size(self) -> None:
+        """All that the install added. pip's is the larger, since uv writes no bytecode."""
         megabytes = (self._bytes() - self._empty) // 10**6
-        expect(megabytes < MOST_MEGABYTES, f"the plain install adds {megabytes} MB before bytecode")
+        expect(megabytes < MOST_MEGABYTES, f"the plain install adds {megabytes} MB")
+
+    def check_plain(self) -> None:
+        """It grades and evaluates, without torch."""
         expect(not any(self._folder.glob("lib/*/site-packages/torch")), "it has no torch")
         expect(self.doctor()["model"]["status"] == "ok", "kda doctor passes")
         self.check_grading()
@@ -109,6 +112,7 @@ def wheel() -> None:
     run(environment.python, "-m", "pip", "wheel", f"{ROOT}[serve]", "--wheel-dir", wheels)
     offline = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}
     environment.install("kda-sdk", **offline)
+    environment.check_size()
     environment.check_plain()
     refusal = run(environment.kda, "serve", "--state", "state", code=5).stderr
     environment.follow(refusal, **offline, PIP_COMPILE="0")
