@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kda_cli.options import ModelFile, Provider, Threads
+from kda_cli.options import AsJson, LabelledSet, ModelFile, Provider, Threads
 from kda_cli.printing import plain
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ def list_() -> None:
 
 @app.command()
 def check(
-    spec: Annotated[str, typer.Argument(metavar="SET", help="A name, a folder or a table.")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    spec: LabelledSet,
+    as_json: AsJson = False,
     task: _Task = None,
     ungraded: _Ungraded = False,
 ) -> None:

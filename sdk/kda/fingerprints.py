@@ -6,6 +6,7 @@ them, so this recipe is part of the model format.
 
 import functools
 import hashlib
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -37,6 +38,13 @@ def is_among(image: bytes, stored: bytes) -> bool:
     """Whether the image with this `fingerprint` has a copy in a run of single fingerprints."""
     differing = np.bitwise_count(_rows(image)[:, None] ^ _rows(stored)).sum(axis=2)
     return bool((differing <= _MOST_DIFFERING_BITS).any())
+
+
+def copies(images: Sequence[bytes]) -> list[list[int]]:
+    """For each of these fingerprints, the places of those that are the same image."""
+    plain = _rows(b"".join(images))[::2]
+    differing = (np.bitwise_count(_rows(one)[:, None] ^ plain).sum(axis=2) for one in images)
+    return [np.flatnonzero(bits.min(axis=0) <= _MOST_DIFFERING_BITS).tolist() for bits in differing]
 
 
 def _rows(fingerprints: bytes) -> NDArray[np.uint64]:

@@ -1,11 +1,11 @@
 """An evaluation's predictions as a CSV file."""
 
 import csv
-import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from kda.data.listing import short_paths
 from kda.errors import UsageError
 from kda.evaluation import Evaluation
 from kda.files import replacing
@@ -69,10 +69,7 @@ def check_replaceable(path: Path) -> None:
 
 def file_names(predictions: Sequence[Prediction]) -> list[str]:
     """Each image's path from the deepest folder that holds them all."""
-    paths = [one.sample.path for one in predictions]
-    levels = zip(*(path.parts[:-1] for path in paths), strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [Path(*path.parts[shared:]).as_posix() for path in paths]
+    return short_paths([one.sample.path for one in predictions])
 
 
 def _cells(prediction: Prediction, classes: Sequence[str]) -> list[object]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kda.card import Task
 from kda.confidence import COVERAGE
+from kda.data.words import shortlist
 from kda.metrics import DEFINITE, Interval, applies
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ BAND_EDGES = (0.4, 0.6, 0.8)
 
 MOST_ECE = 0.05
 
-_MOST_NAMED = 10
 _NOTABLE_BIAS = 0.1
 _LOW_DETECTION = 0.8
 
@@ -91,12 +91,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(names: list[str]) -> str:
-    """Some names, or the first few of many."""
-    others = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + others
-
-
 def headline(evaluation: "Evaluation") -> str:
     """The conclusion. It names QWK's band, and a lower one that its interval reaches."""
     terms, interval = evaluation.terms, evaluation.intervals[evaluation.leading]
@@ -145,7 +139,7 @@ def cautions(evaluation: "Evaluation") -> Iterator[str]:
     if rare := [name for name, count in counts if count < LEAST_PER_GRADE]:
         yield (
             f"Too few {terms.item}s to judge, under {LEAST_PER_GRADE} of a {terms.kind}: "
-            f"{listed(rare)}."
+            f"{shortlist(rare)}."
         )
     if not any(one.sample.patient for one in evaluation.predictions):
         yield (

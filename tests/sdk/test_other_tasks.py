@@ -9,6 +9,7 @@ from PIL import Image
 
 import kda
 from kda.card import Confidence
+from kda.sealing import sealed
 from tests.sdk import toy
 from tests.sdk.report.reading import text
 
@@ -85,6 +86,6 @@ def test_what_is_only_for_knees_is_refused(kda_command, arguments, said):
 
 def test_a_confidence_for_other_classes_is_a_damaged_card():
     content = toy.write_model(Path("m.onnx"), ODD, confidence=confidence(ODD)).read_bytes()
-    Path("m.onnx").write_bytes(content.replace(b"[0.0,0.0,0.0],", b"[0.00000,0.0],", 1))
+    Path("m.onnx").write_bytes(sealed(content.replace(b"[0.0,0.0,0.0],", b"[0.00000,0.0],", 1)))
     with pytest.raises(kda.ModelError, match=r"card .* is damaged"):
         kda.Grader("m.onnx")

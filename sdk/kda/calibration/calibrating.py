@@ -13,12 +13,13 @@ from kda.calibration.writing import write_model
 from kda.card import Card
 from kda.confidence import LEAST_IMAGES
 from kda.data import LabelledSet
+from kda.data.words import shortlist
 from kda.errors import DataError, UsageError
 from kda.evaluation import load_for
 from kda.grader import Grader
 from kda.predictions import Scored, predict
 from kda.subsets import draw_labels
-from kda.verdicts import FIGURE_NAMES, counted, listed
+from kda.verdicts import FIGURE_NAMES, counted
 from kda.wording import Terms
 from kda.writable import check_writable
 
@@ -161,6 +162,6 @@ def _check_enough(name: str, used: Scored, terms: Terms, seen: int, refused: int
     missing = [title for title, found in zip(terms.names, counts, strict=True) if not found]
     if len(missing) > _MOST_MISSING * len(counts):
         raise DataError(
-            f"The labels of {name} include no {listed(missing)}, so a model fitted to them would "
-            f"miss those; add {terms.item}s of every {terms.kind}."
+            f"The labels of {name} include no {shortlist(missing)}, so a model fitted to them "
+            f"would miss those; add {terms.item}s of every {terms.kind}."
         )

@@ -9,6 +9,7 @@ from kda.data.listing import NO_GRADE, Entry, Listing, Problem
 from kda.data.sets import Split
 from kda.data.words import means_ungraded, split_named
 from kda.reading import looks_like_image, walk
+from kda.reading.folders import is_litter
 
 # KneeKL's test knees a second time, cropped by its author's detector.
 _KNEEKL_EXTRA = "auto_test"
@@ -28,8 +29,7 @@ def _starts_as_image(path: Path) -> bool:
 
 def children(folder: Path) -> list[Path]:
     """What a folder holds, in order, without hidden items and system folders."""
-    litter = (".", "__MACOSX", "@eaDir", "$RECYCLE", "System Volume Information", "lost+found")
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(litter))
+    return sorted(path for path in folder.iterdir() if not is_litter(path.name))
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -77,7 +77,12 @@ class Listing:
 
 def relative_names(entries: Sequence[Entry]) -> list[str]:
     """Each entry's path below the folder that all share: the same wherever the set is kept."""
-    folders = {entry.path.parts[:-1] for entry in entries}
-    levels = zip(*folders, strict=False)
+    names = short_paths([entry.path for entry in entries])
+    return [unicodedata.normalize("NFC", name) for name in names]
+
+
+def short_paths(paths: Sequence[Path]) -> list[str]:
+    """Each path from the deepest folder that holds them all."""
+    levels = zip(*{path.parts[:-1] for path in paths}, strict=False)
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    return [unicodedata.normalize("NFC", "/".join(entry.path.parts[depth:])) for entry in entries]
+    return ["/".join(path.parts[depth:]) for path in paths]

@@ -10,7 +10,7 @@ from kda.data.known import MEXP1, MEXP1_SPLITS, PUBLIC_SETS, PublicSet, mexp1_ro
 from kda.data.labels import Labels
 from kda.data.listing import Entry, relative_names
 from kda.data.patients import identify, same_patient
-from kda.data.pool import pool
+from kda.data.pool import held_out, pool
 from kda.data.sets import LabelledSet, Sample, Split
 from kda.data.specs import Address, Spec, address, reporting
 from kda.data.twins import remembered_twins
@@ -73,6 +73,8 @@ def load_set(
     with reporting(where.path):
         groups, parts = _divide(where.name, entries, links, colour) if entries else ([], {})
         unlabelled = pool(entries, listing.ungraded)
+        divided = [replace(one, split=parts[at]) for at, one in enumerate(entries)]
+        apart = held_out(divided, listing.ungraded)
     labels = {member: f"g{number}" for number, group in enumerate(groups) for member in group}
     samples = tuple(
         Sample(
@@ -90,6 +92,7 @@ def load_set(
         task=listing.labels.task,
         classes=names,
         pool=unlabelled,
+        held_out=apart,
     )
 
 

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.listing import Entry
 from kda.data.splits import sharing, swamps
 from kda.data.words import is_blank, parse_side
+from kda.reading.quiet import quietly
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     import pydicom
 
     try:
-        # pydicom's warnings quote header values.
-        with warnings.catch_warnings(action="ignore"):
+        # pydicom's warnings and logs quote header values.
+        with quietly():
             header = pydicom.dcmread(
                 path, stop_before_pixels=True, specific_tags=list(_IDENTITY), force=True
             )

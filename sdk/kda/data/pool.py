@@ -14,18 +14,23 @@ def pool(graded: Sequence[Entry], ungraded: Sequence[Entry]) -> tuple[Path, ...]
 
     The order is by file name and content, since a folder's name may be a label.
     """
-    entries = [*graded, *ungraded]
-    held = {at for at, entry in enumerate(entries) if entry.split in ("val", "test")}
-    if held:
-        entries = [*graded, *identify(ungraded)]
-        held = held.union(*(link for link in same_patient(entries) if held.intersection(link)))
-    paths = {entry.path for entry in entries} - {entries[at].path for at in held}
+    paths = {entry.path for entry in (*graded, *ungraded)} - held_out(graded, ungraded)
     names = Counter(path.name for path in paths)
 
     def place(path: Path) -> tuple[str, bytes, Path]:
         return path.name, _digest(path) if names[path.name] > 1 else b"", path
 
     return tuple(sorted(paths, key=place))
+
+
+def held_out(graded: Sequence[Entry], ungraded: Sequence[Entry]) -> frozenset[Path]:
+    """Every image of a patient who has one in validation or test."""
+    entries = [*graded, *ungraded]
+    held = {at for at, entry in enumerate(entries) if entry.split in ("val", "test")}
+    if held:
+        entries = [*graded, *identify(ungraded)]
+        held = held.union(*(link for link in same_patient(entries) if held.intersection(link)))
+    return frozenset(entries[at].path for at in held)
 
 
 def _digest(path: Path) -> bytes:

@@ -63,6 +63,7 @@ class LabelledSet:
         classes: Their names. A sample's `grade` is a place in this list.
         pool: What training may see without labels: every image, graded or not, that the set itself
             does not put in validation or test. No label has a say in it.
+        held_out: Every image, graded or not, of the patients in validation and test.
     """
 
     name: str
@@ -73,6 +74,7 @@ class LabelledSet:
     task: Task = "knee"
     classes: tuple[str, ...] = GRADES
     pool: tuple[Path, ...] = field(default=(), repr=False)
+    held_out: frozenset[Path] = field(default=frozenset(), repr=False)
 
     def select(self, split: str) -> tuple[Sample, ...]:
         """The samples of `train`, `val`, `test`, `val+test` or `all`.

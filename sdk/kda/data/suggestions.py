@@ -17,6 +17,7 @@ from kda.data.specs import Spec, absolute, address, reporting
 from kda.data.twins import Progress, remembered_twins
 from kda.errors import DataError, UsageError
 from kda.grader import Grader
+from kda.predictions import some_positions
 
 logger = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ def candidates(
 
 
 def _at_most(paths: Sequence[Path], count: int) -> list[Path]:
-    return [paths[at] for at in sorted(np.random.default_rng(0).permutation(len(paths))[:count])]
+    return [paths[at] for at in some_positions(len(paths), count)]
 
 
 def _without_copies(paths: Sequence[Path], colour: bool) -> list[Path]:

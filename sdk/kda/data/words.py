@@ -33,7 +33,8 @@ def fold(text: str) -> str:
 
 def shortlist(names: Sequence[str]) -> str:
     """The first few names, for a message."""
-    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+    others = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + others
 
 
 def squeeze(text: str) -> str:

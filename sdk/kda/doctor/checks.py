@@ -5,13 +5,13 @@ import platform
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from kda import extras
 from kda.doctor import packages
 from kda.doctor.findings import Checkup, Finding
 from kda.errors import KdaError
 from kda.parallel import usable_cpus
+from kda.writable import obstacle
 
 ModelPath = str | os.PathLike[str] | None
 
@@ -124,12 +124,7 @@ def _folders() -> Finding:
     folders = {"data": data_folder(), "cache": cache_folder()}
     facts = {name: str(folder) for name, folder in folders.items()}
     text = "Sets are in {data}, and the cache in {cache}.".format(**facts)
-    if locked := [f"KDA_{name.upper()}" for name in folders if not _writable(folders[name])]:
+    if locked := [f"KDA_{name.upper()}" for name in folders if obstacle(folders[name])]:
         text += f" Grading needs neither; to store there, point {' and '.join(locked)} at a "
         return Finding("note", text + "folder that you can write.", facts)
     return Finding("ok", text, facts)
-
-
-def _writable(folder: Path) -> bool:
-    nearest = next(one for one in (folder, *folder.absolute().parents) if os.path.lexists(one))
-    return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -27,6 +27,7 @@ _LINGER_SECONDS = 0.5
 # How some archives answer an object that they hold already, as after a kill in mid-send.
 _DUPLICATE = 0x0111
 _GONE = "The result's file is gone from the state folder."
+_SILENT = "The PACS broke off or did not answer."
 
 _log = logging.getLogger(__name__)
 
@@ -110,8 +111,8 @@ class Sender:
             return self._reject(parcel, "The PACS does not accept this class of object.")
         if status is None:
             # This object may be what the PACS chokes on, so it steps back behind the others.
-            self._reject(parcel, "The PACS broke off or did not answer.")
-            raise KdaError("The PACS broke off or did not answer.")
+            self._reject(parcel, _SILENT)
+            raise KdaError(_SILENT)
         if status == _DUPLICATE or code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
             return outbox.settle(self._state, [parcel])
         self._reject(parcel, f"The PACS answered with the status 0x{status:04X}.")

@@ -63,15 +63,9 @@ def settle(state: State, parcels: Iterable[Parcel], fault: str | None = None) ->
     with state.transaction() as db:
         for parcel in parcels:
             wait = min(2**parcel.attempts, _LONGEST_WAIT)
+            retry = (time.time() + wait, parcel.attempts + 1, fault) if fault else (None, 0, None)
             db.execute(
                 "UPDATE deliveries SET due = ?, attempts = ?, fault = ?"
                 " WHERE result = ? AND suffix = ? AND target = ?",
-                (
-                    *(
-                        (time.time() + wait, parcel.attempts + 1, fault)
-                        if fault
-                        else (None, 0, None)
-                    ),
-                    *(parcel.result, parcel.suffix, parcel.target),
-                ),
+                (*retry, parcel.result, parcel.suffix, parcel.target),
             )

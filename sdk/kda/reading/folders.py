@@ -30,6 +30,11 @@ def walk(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
         yield from _expand(Path(path))
 
 
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or one that an operating system leaves."""
+    return name.startswith(".") or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
+
+
 def _expand(root: Path) -> Iterator[Path]:
     entered: set[tuple[int, int]] = set()
     pending = [(root, True)]
@@ -56,7 +61,7 @@ def _expand(root: Path) -> Iterator[Path]:
 def _child(entry: os.DirEntry[str]) -> tuple[str, bool] | None:
     """An entry's name and whether it is a folder, or None if it is left out."""
     name = entry.name
-    if name.startswith(".") or name.lower() in _LITTER or name.endswith(":Zone.Identifier"):
+    if is_litter(name):
         return None
     try:
         if entry.is_file() or entry.is_dir():

@@ -15,6 +15,7 @@ from kda.comparison import Comparison
 from kda.data import LabelledSet
 from kda.errors import UsageError
 from kda.evaluation import Evaluation, load_for
+from kda.extras import DISTRIBUTION
 from kda.files import write_text
 from kda.grader import Grader
 from kda.predictions import Scored
@@ -92,7 +93,7 @@ def write_report(
         identifiers=identifiers,
         asked=sorted(asked),
         command=shlex.join(command if identifiers else map(_without_folders, command)),
-        version=version("kda-sdk"),
+        version=version(DISTRIBUTION),
         date=datetime.date.today(),
     )
     # A file name need not be valid Unicode.
