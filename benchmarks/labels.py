@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from kda_export import compare
 
-COUNTS = (25, 50, 200)
+COUNTS = (50, 200)
 
 
 def row(method, folder, **options):

@@ -22,7 +22,7 @@ if __name__ == "__main__":
         samples = tuple(one for one in mexp1.samples if rng.random() < shares[one.grade])
         pool = tuple(one.path for one in samples if one.split == "train")
         clinic = replace(mexp1, name=name, samples=samples, pool=pool)
-        methods = ["source-only", "adabn", "cjda"]
+        methods = ["source-only", "adabn"]
         table = compare(
             "kneekl", clinic, methods, Path(sys.argv[1], name), seeds=1, split="val+test"
         )

@@ -1,6 +1,5 @@
 """The whole job on drawn knees, with no data and no download."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from kda_models import Run, adapt
 from kda_models.augment import Augmentation
 from kda_models.backbones import RANDOM
 from kda_models.recipes import FAST
+from kda_models.runs import latest_kept
 from kda_models.schedule import Schedule
 
 RECIPE = replace(
@@ -43,8 +43,7 @@ def demo(folder: Path) -> Demo:
     folder = folder.resolve()
     source = write_set(folder / "synthetic-a", "a", per_grade={"train": 60, "val": 10})
     target = write_set(folder / "synthetic-b", "b", per_grade={"train": 25, "val": 12, "test": 20})
-    # From inside its own folder, so that it does not become the user's latest run.
-    with contextlib.chdir(folder):
+    with latest_kept():
         run = adapt(source, target, recipe=RECIPE, weights=RANDOM, out=folder / "run")
     model = export(run, folder / "synthetic.onnx").path
     grader = Grader(model)

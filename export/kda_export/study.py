@@ -18,10 +18,13 @@ from kda_export.grader import export
 from kda_export.study_table import Graded, Scores, Table, tabulate
 from kda_models import Recipe, Run, adapt, make_recipe
 from kda_models.backbones import IMAGENET
+from kda_models.decoding import has_few_labels
+from kda_models.distributed import launched
 from kda_models.loop import CollapseError
 from kda_models.methods import METHODS
 from kda_models.progress import console
 from kda_models.recipes import check_switches
+from kda_models.runs import latest_kept
 from kda_models.training import SEED, SetSpec, identity
 
 SWITCHES: dict[str, dict[str, Any]] = {
@@ -31,6 +34,7 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "no-consistency": {"consistency": False},
 }
 _SOURCE_ONLY = "source-only"
+_SPLITS = ("val", "test", "val+test")
 
 
 def compare(
@@ -64,10 +68,18 @@ def compare(
         UsageError: A method or a switch is unknown.
         RunError: The folder holds a comparison with other data or settings.
     """
-    source = load_set(source, task=task)
-    target = load_set(target, task=source.task, classes=source.classes)
+    if launched():
+        raise UsageError("Start several `kda compare` commands on one --out instead of torchrun.")
+    if split not in _SPLITS:
+        raise UsageError(f"A comparison scores {', '.join(_SPLITS)}, not '{split}'.")
+    source, recipe = load_set(source, task=task), make_recipe(recipe)
+    target = load_set(target, task=source.task, classes=source.classes, ungraded=True)
     target.select(split)
-    study = _Study(source, target, make_recipe(recipe), labels, weights, split, Path(out))
+    # No method may learn from a scored patient, with labels or without.
+    target = replace(target, pool=tuple(one for one in target.pool if one not in target.held_out))
+    if labels is None and has_few_labels(target, recipe):
+        labels = len(target.select("train"))
+    study = _Study(source, target, recipe, labels, weights, split, Path(out).resolve())
     methods = list(dict.fromkeys(methods))
     if not methods or seeds < 1:
         raise UsageError("Give at least one method and one seed.")
@@ -103,7 +115,7 @@ class _Study:
     def read(self, name: str) -> tuple[str, Recipe]:
         """The method and the recipe that a name stands for."""
         method, *switches = name.split("+")
-        if method not in METHODS or not set(switches) <= set(SWITCHES):
+        if method not in METHODS.keys() - {"distil"} or not set(switches) <= set(SWITCHES):
             raise UsageError(
                 f"There is no method '{name}'; see `kda adapt --help`. A method may be followed "
                 f"by +{', +'.join(SWITCHES)}."
@@ -112,6 +124,9 @@ class _Study:
         # Falling back to the starting model would hide a method's losses.
         recipe = replace(make_recipe(self.recipe, **options), never_worse=False, folds=0)
         check_switches(recipe, method, self.source.task)
+        graded = {one.path for one in self.target.samples}
+        if method == "joint" and self.labels is None and graded >= set(self.target.pool):
+            raise UsageError("The method joint needs ungraded images, or --labels.")
         return method, recipe
 
     def claim(self) -> None:
@@ -168,18 +183,19 @@ class _Study:
         if method != _SOURCE_ONLY:  # no other run has a use for the source's validation split
             source = replace(source, samples=source.select("train"))
         labelled = "target" in kind.learns_from
-        return adapt(
-            source,
-            self.target,
-            method=method,
-            labels=self.labels if labelled else None,
-            unlabelled=self.target if labelled and kind.uses_pool else None,
-            recipe=recipe,
-            start=start,
-            weights=self.weights,
-            seed=seed,
-            out=run.folder,
-        )
+        with latest_kept():
+            return adapt(
+                source,
+                self.target,
+                method=method,
+                labels=self.labels if labelled else None,
+                unlabelled=self.target if labelled and kind.uses_pool else None,
+                recipe=recipe,
+                start=start,
+                weights=self.weights,
+                seed=seed,
+                out=run.folder,
+            )
 
     def _place(self, name: str, seed: int) -> Path:
         return self.folder / name / str(seed)

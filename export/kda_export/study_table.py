@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -79,6 +80,7 @@ class Table:
 def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: bool) -> Table:
     """Summarise each method's runs, which are given in one order of seeds."""
     figure = "qwk" if ordinal else "accuracy"
+    runs = _on_common_samples(runs)
     metric, baseline = metrics.METRICS[figure], next(iter(runs.values()))
     rows = []
     for method, every in runs.items():
@@ -88,7 +90,7 @@ def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: boo
         )
         row: Row = {"method": method, "runs": distinct, "collapsed": len(every) - len(done)}
         rows.append(row)
-        if not done:
+        if not done or not done[0].samples:
             continue
         groups = [sample.group for sample in done[0].samples]
         cells = _cells(done, classes)
@@ -114,14 +116,23 @@ def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: boo
     return Table(figure, rows)
 
 
+def _on_common_samples(runs: Mapping[str, Sequence[Scores]]) -> dict[str, list[Scores]]:
+    """Drop each sample that any run left out, such as a copy of an image that it learned."""
+    every = [run.samples for some in runs.values() for run in some if run.samples]
+    kept = [all(one.grade is not None for one in same) for same in zip(*every, strict=True)]
+    return {
+        method: [
+            run.model_copy(update={"samples": list(itertools.compress(run.samples, kept))})
+            for run in some
+        ]
+        for method, some in runs.items()
+    }
+
+
 def _cells(runs: Sequence[Scores], classes: int) -> metrics.Counts:
-    """(samples, runs, C, C), and all zero where a run did not score a sample."""
-    cells = np.zeros((len(runs[0].samples), len(runs), classes, classes), np.int64)
-    for column, run in enumerate(runs):
-        for row, sample in enumerate(run.samples):
-            if sample.grade is not None:
-                cells[row, column, sample.truth, sample.grade] = 1
-    return cells
+    """(samples, runs, C, C): the confusion matrix of each sample alone."""
+    pairs = (np.array([(one.truth, one.grade) for one in run.samples]) for run in runs)
+    return np.stack([metrics.cells(one[:, 0], one[:, 1], classes) for one in pairs], axis=1)
 
 
 def _interval(name: str, resampled: metrics.Values) -> Row:

@@ -1,5 +1,6 @@
 """A run's sets as crops: which images it takes, and what is recorded of them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -11,7 +12,9 @@ from kda_models.knees import NO_KNEES, Knees, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
 from kda_models.progress import console
+from kda_models.recipes import Recipe
 from kda_models.runs import Member, Members, Settings
+from kda_models.weights import distinct
 
 
 class Decoded:
@@ -33,7 +36,9 @@ class Decoded:
         self._preprocessing = settings.recipe.preprocessing
         self._ungraded = ungraded
         self.sets = dict(sets)
-        self.few = "target" in method.learns_from and _has_few_labels(sets["target"], settings)
+        self.few = "target" in method.learns_from and (
+            settings.labels is not None or has_few_labels(sets["target"], settings.recipe)
+        )
         if self.few:
             self.sets["target"] = _without_validation(sets["target"], settings)
         learned = [domain for domain in method.learns_from if domain in sets]
@@ -84,7 +89,7 @@ class Decoded:
             name, credit = f"{self._ungraded.name}, no labels", self._ungraded.credit
             sets.append(TrainingSet(name=name, images=len(self.pool), credit=credit))
         return Lineage(
-            sets=tuple(dict.fromkeys([*lineage.sets, *sets])),
+            sets=distinct([*lineage.sets, *sets]),
             trained=with_images(lineage.trained, *self.train.values()),
             validated=with_images(
                 lineage.validated, self.val[self.chooser] if self.chooser else NO_KNEES
@@ -109,9 +114,9 @@ def with_images(earlier: bytes, *sets: Knees) -> bytes:
     return fingerprints.joined(earlier, *images)
 
 
-def _has_few_labels(target: LabelledSet, settings: Settings) -> bool:
-    usable = sum(one.split != "test" for one in target.samples)
-    return settings.labels is not None or usable < settings.recipe.few_labels
+def has_few_labels(target: LabelledSet, recipe: Recipe) -> bool:
+    """Whether the recipe would learn from the target's validation split too."""
+    return sum(one.split != "test" for one in target.samples) < recipe.few_labels
 
 
 def _without_validation(target: LabelledSet, settings: Settings) -> LabelledSet:
@@ -124,5 +129,8 @@ def _without_validation(target: LabelledSet, settings: Settings) -> LabelledSet:
 
 
 def _announce(name: str, knees: Knees) -> None:
-    left_out = f", {len(knees.refused)} refused and left out" if knees.refused else ""
-    console.print(f"{name}: {len(knees)} images{left_out}.")
+    left_out = "."
+    if knees.refused:
+        reason = Counter(reason for _, reason in knees.refused).most_common(1)[0][0]
+        left_out = f", {len(knees.refused)} refused and left out. The commonest reason: {reason}"
+    console.print(f"{name}: {len(knees)} images{left_out}")

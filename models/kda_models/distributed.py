@@ -4,9 +4,11 @@ Every process draws the same batch, passes its share through the network and rec
 answers. So each computes the one loss of the whole batch, and no method knows of the split.
 """
 
+import atexit
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch
@@ -18,25 +20,31 @@ from kda_models.progress import console
 
 T = TypeVar("T")
 
+_together = ContextVar("together", default=False)
 _LEAST_SHARE = 2
 """BatchNorm needs two images. Every process passes all of a batch too small for that."""
 
 
 def is_leader() -> bool:
     """Whether this is the only process or the first, which alone writes and prints."""
-    return os.environ.get("RANK", "0") == "0" or not _launched()
+    return os.environ.get("RANK", "0") == "0" or not launched()
 
 
 @contextmanager
 def joined() -> Iterator[None]:
     """Work together with the launcher's other processes, if there are any."""
-    if not _launched():
+    if not launched():
         yield
         return
     if not engine.is_initialized():
         engine.init_process_group("nccl" if training_device().type == "cuda" else "gloo")
+        atexit.register(engine.destroy_process_group)
     console.quiet |= not is_leader()
-    yield
+    token = _together.set(True)
+    try:
+        yield
+    finally:
+        _together.reset(token)
     engine.barrier()
 
 
@@ -87,9 +95,10 @@ def share_batch_norm(network: nn.Module) -> None:
         convert_sync_batchnorm(network)
 
 
-def _launched() -> bool:
+def launched() -> bool:
+    """Whether a launcher started several processes."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def _size() -> int:
-    return engine.get_world_size() if engine.is_initialized() else 1
+    return engine.get_world_size() if _together.get() else 1

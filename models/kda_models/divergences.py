@@ -15,7 +15,7 @@ def median_width(distances: Tensor) -> Tensor:
 
     It keeps its gradient: otherwise shrinking every feature would lower a kernel loss.
     """
-    return distances.where(distances > 0, torch.nan).nanmedian().nan_to_num(1)
+    return distances.where(distances > 0, torch.nan).flatten().nanmedian(dim=0).values.nan_to_num(1)
 
 
 def relative_chi_square(

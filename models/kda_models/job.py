@@ -6,26 +6,21 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from kda import fingerprints
 from kda.data import LabelledSet
-from kda.gain import helped
 from kda_models import distributed
 from kda_models.decoding import Decoded, with_images
-from kda_models.knees import Knees, Rows, predict
+from kda_models.knees import Answers, Knees, predict
 from kda_models.loop import Record, best_epoch, fit
 from kda_models.material import Domain, Material
 from kda_models.methods import METHODS
 from kda_models.network import Network
 from kda_models.progress import console
 from kda_models.recipes import Recipe
-from kda_models.runs import Figures, Members, Outcome, Run, Settings
+from kda_models.runs import Figures, Outcome, Run, Settings
 from kda_models.starts import BUNDLED, SOURCE_STAGE, find_start, load_start
+from kda_models.trial import Trial, unlearned
 from kda_models.weights import Trained
-
-Answers = NDArray[np.floating]
-"""(N, classes) probabilities, one row for each label."""
 
 
 class Job:
@@ -51,7 +46,7 @@ class Job:
         self._origin, self._start = find_start(
             settings, source and source.known, target and target.known, data.fingerprints("target")
         )
-        self._teacher = load_start(settings.teacher, settings).network if settings.teacher else None
+        self._teacher = load_start(settings.teacher, settings) if settings.teacher else None
 
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
@@ -67,40 +62,39 @@ class Job:
             start=self._origin,
             epochs=len(log),
             best_epoch=best_epoch(log),
-            before=self._figures(data.val, before),
-            after=self._figures(data.val, after),
+            before=self._figures(before),
+            after=self._figures(after),
             refused=data.refusals(),
         )
-        judged = dict(data.val)
-        if data.few and self._recipe.folds:
-            judged["target"] = data.train["target"]
-            after["target"] = self._cross_validate(start, material, run.folder)
-            if start.lineage.sets:
-                before["target"] = _answers(start.network, judged["target"])
-            outcome.folds = self._recipe.folds
-            outcome.before = self._figures(judged, before)
-            outcome.after = self._figures(judged, after)
-
         kept = replace(start, network=network, lineage=data.extended(start.lineage))
-        if "target" in data.train and "target" in after:
-            knees, fresh = judged["target"], _unlearned(judged["target"], start)
-            if self._recipe.never_worse and "target" in before and fresh.size:
-                outcome.helped = self._helped(knees, before["target"], after["target"], fresh)
-            if outcome.helped is False:
-                seen = {"validated": with_images(start.lineage.validated, knees)}
-                kept, after = replace(start, lineage=start.lineage.model_copy(update=seen)), before
-            if outcome.folds:
-                _note_held_out(members, knees, after["target"], fresh)
+        if self._teacher:
+            kept = kept.taught_by(self._teacher)
+
+        trial = None
+        if data.few and self._recipe.folds:
+            trial = self._cross_validate(start, material, run.folder)
+        elif data.chooser == "target":
+            trial = Trial.of(data.val["target"], start, before.get("target"), after["target"])
+        if trial and self._recipe.never_worse:
+            outcome.helped = trial.helped(self._recipe.decision)
+        if trial and outcome.helped is False:
+            seen = {"validated": with_images(start.lineage.validated, trial.knees)}
+            kept = replace(start, lineage=start.lineage.model_copy(update=seen))
+        if trial and data.few:
+            outcome.folds = self._recipe.folds
+            trial.record(outcome, members, self._recipe.decision)
         distributed.by_leader(lambda: run.finish(kept, members, outcome))
 
     def _material(self) -> Material:
         data, recipe = self._data, self._recipe
         train = dict(data.train)
-        if "source" in train and data.sets["source"].known == "mexp1" and recipe.mexp1_copies > 1:
+        enlarged = recipe.mexp1_copies > 1 and not self._method.unsupervised()
+        if enlarged and "source" in train and data.sets["source"].known == "mexp1":
             train["source"] = train["source"].enlarged(
                 recipe.mexp1_copies, recipe.augmentation, self._settings.seed
             )
-        return Material(train, data.chooser and data.val[data.chooser], data.pool, self._teacher)
+        val = data.val[data.chooser] if data.chooser else None
+        return Material(train, val, data.pool, self._teacher.network if self._teacher else None)
 
     def _train(
         self, start: Trained, material: Material, recipe: Recipe, folder: Path
@@ -122,9 +116,11 @@ class Job:
         task.conclude()
         return network, log
 
-    def _cross_validate(self, start: Trained, material: Material, folder: Path) -> Answers:
-        """Each target image's answer from a model that learned from other patients only."""
+    def _cross_validate(self, start: Trained, material: Material, folder: Path) -> Trial | None:
+        """Grade each target image by a model that learned from other patients only."""
         knees, recipe = material.train["target"], self._recipe
+        if not unlearned(knees, start).size:
+            return None
         share = 1 - 1 / recipe.folds
         recipe = replace(
             recipe,
@@ -139,7 +135,8 @@ class Job:
             place = folder / f"fold-{fold + 1}"
             network = self._train(start, replace(material, train=train), recipe, place)[0]
             answers[folds == fold] = _answers(network, knees.take(np.flatnonzero(folds == fold)))
-        return answers
+        before = _answers(start.network, knees) if start.lineage.sets else None
+        return Trial.of(knees, start, before, answers)
 
     def _source_model(self, run: Run) -> Trained:
         """Train on the source alone, in a run of its own inside this one."""
@@ -154,30 +151,10 @@ class Job:
     def _validate(self, network: Network) -> dict[Domain, Answers]:
         return {domain: _answers(network, knees) for domain, knees in self._data.val.items()}
 
-    def _figures(
-        self, sets: Mapping[Domain, Knees], answers: Mapping[Domain, Answers]
-    ) -> dict[Domain, Figures]:
-        return {
-            domain: sets[domain].score(rows, self._recipe.decision)
-            for domain, rows in answers.items()
-        }
-
-    def _helped(self, knees: Knees, before: Answers, after: Answers, rows: Rows) -> bool:
-        earlier, later = (self._recipe.decision.grades(one[rows]) for one in (before, after))
-        return helped(knees.grades[rows], earlier, later, before.shape[1], knees.ordinal)
+    def _figures(self, answers: Mapping[Domain, Answers]) -> dict[Domain, Figures]:
+        val, rule = self._data.val, self._recipe.decision
+        return {domain: val[domain].score(rows, rule) for domain, rows in answers.items()}
 
 
 def _answers(network: Network, knees: Knees) -> Answers:
     return knees.worse(predict(network, knees))
-
-
-def _unlearned(knees: Knees, start: Trained) -> Rows:
-    """The images that are fair evidence, since the starting model has not learned them."""
-    learned = start.lineage.trained
-    return np.flatnonzero([not fingerprints.is_among(one, learned) for one in knees.fingerprints])
-
-
-def _note_held_out(members: Members, knees: Knees, answers: Answers, rows: Rows) -> None:
-    found = {(knees.samples[at].path, knees.samples[at].side): answers[at].tolist() for at in rows}
-    for member in members.sets["target"]:
-        member.held_out = found.get((member.path, member.side))

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.backends import cudnn
 
-from kda import metrics
+from kda import fingerprints, metrics
 from kda.card import Decision, Preprocessing, Task
+from kda.data import splits
 from kda.data.sets import Sample, Side, paired_films
 from kda.errors import DataError, RefusalError
 from kda.sides import knees_meant
@@ -22,10 +23,12 @@ from kda_models.device import mixed_precision, training_device
 from kda_models.network import Network
 
 Rows = NDArray[np.int64]
+Answers = NDArray[np.floating]
+"""(N, classes) probabilities, one row for each label."""
 
 _BATCH = 32
 _NO_GRADE = -1
-LEAST_POOL = 20
+_LEAST_POOL = 20
 _NOT_WHOLE_FILMS = " For exact crops pass --no-locate, and for other pictures than knees, --task."
 
 
@@ -102,16 +105,19 @@ class Knees:
         return replace(self, pixels=np.concatenate(views), rows=rows, grades=grades)
 
     def folds(self, count: int) -> Rows:
-        """Deal the samples into folds with like mixes of grades, keeping each patient in one.
+        """Deal the samples into folds with like mixes of grades, keeping patients and copies whole.
 
         Raises:
             DataError: They are all one patient's.
         """
-        by_grade = sorted(self.samples, key=lambda sample: sample.grade)
-        place = {group: at for at, group in enumerate({one.group: 0 for one in by_grade})}
-        if len(place) < 2:
+        links = splits.sharing(sample.group for sample in self.samples)
+        groups = splits.join(len(self), [*links, *fingerprints.copies(self.fingerprints)])
+        if len(groups) < 2:
             raise DataError("The labels are all of one patient or film; add others.")
-        return np.array([place[sample.group] % count for sample in self.samples])
+        folds = np.empty(len(self), np.int64)
+        for place, group in enumerate(sorted(groups, key=lambda group: self.grades[group].max())):
+            folds[group] = place % count
+        return folds
 
     def worse(self, probabilities: NDArray[np.floating]) -> NDArray[np.floating]:
         """From the probabilities of `every_crop`, those of the crop that each label means."""
@@ -144,7 +150,7 @@ def load_knees(
     """
     pixels, images = cached_crops([sample.path for sample in samples], preprocessing, task)
     pairs = paired_films(samples)
-    rows, kept, fingerprints, refused = [], [], [], []
+    rows, kept, prints, refused = [], [], [], []
     for sample, image in zip(samples, images, strict=True):
         try:
             meant = knees_meant(image.knees, sample.side, paired=sample.path in pairs)
@@ -153,7 +159,7 @@ def load_knees(
             continue
         rows.append((meant[0].row, meant[-1].row))
         kept.append(sample)
-        fingerprints.append(bytes.fromhex(image.fingerprint))
+        prints.append(bytes.fromhex(image.fingerprint))
     if len(refused) > len(rows):
         advice = _NOT_WHOLE_FILMS if preprocessing.locate else ""
         raise DataError(
@@ -163,7 +169,7 @@ def load_knees(
     grades = np.array([sample.grade for sample in kept])
     ordinal = task != "classes"
     return Knees(
-        pixels, np.array(rows), grades, ordinal, tuple(kept), tuple(fingerprints), tuple(refused)
+        pixels, np.array(rows), grades, ordinal, tuple(kept), tuple(prints), tuple(refused)
     )
 
 
@@ -176,24 +182,22 @@ def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, ta
         DataError: Too few can be used.
     """
     pixels, images = cached_crops(paths, preprocessing, task, skip_damaged=True)
-    rows, fingerprints, refused = [], [], []
+    rows, prints, refused = [], [], []
     for path, image in sorted(zip(paths, images, strict=True), key=lambda one: one[1].fingerprint):
         usable = [knee.row for knee in image.knees if knee.reason is None]
         rows += [(row, row) for row in usable]
         if usable:
-            fingerprints.append(bytes.fromhex(image.fingerprint))
+            prints.append(bytes.fromhex(image.fingerprint))
         else:
             refused.append(((path, None), image.reason or str(image.knees[0].reason)))
-    if len(rows) < LEAST_POOL:
+    if len(rows) < _LEAST_POOL:
         example = f" {refused[0][0][0].name} is refused: {refused[0][1]}" if refused else ""
         raise DataError(
-            f"{name} has {len(rows)} usable unlabelled images, and at least {LEAST_POOL} are "
+            f"{name} has {len(rows)} usable unlabelled images, and at least {_LEAST_POOL} are "
             f"needed.{example}"
         )
     grades = np.full(len(rows), _NO_GRADE)
-    return Knees(
-        pixels, np.array(rows), grades, fingerprints=tuple(fingerprints), refused=tuple(refused)
-    )
+    return Knees(pixels, np.array(rows), grades, fingerprints=tuple(prints), refused=tuple(refused))
 
 
 def as_images(crops: NDArray[np.uint8]) -> Tensor:

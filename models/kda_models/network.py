@@ -40,9 +40,13 @@ class Architecture:
 class Network(nn.Module):
     """Takes (N, 1 or 3, H, W) floats from 0 to 1. `weights` is as in `create_backbone`."""
 
+    _imagenet: Tensor
+
     def __init__(self, architecture: Architecture, weights: str) -> None:
         super().__init__()
         self.architecture = architecture
+        statistics = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])
+        self.register_buffer("_imagenet", statistics[:, :, None, None], persistent=False)
         channels = 1 if architecture.scaling == "image" else 3
         self.backbone = create_backbone(
             architecture.backbone, weights, in_chans=channels, num_classes=0
@@ -93,8 +97,7 @@ class Network(nn.Module):
             images = images - images.mean((2, 3), keepdim=True)
             images = images / (images.square().mean((2, 3), keepdim=True) + 1e-6).sqrt()
         else:
-            mean, deviation = images.new_tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD])
-            images = (images - mean[:, None, None]) / deviation[:, None, None]
+            images = (images - self._imagenet[0]) / self._imagenet[1]
         encoded: Tensor = self.backbone.forward_features(images)
         return encoded
 

@@ -57,6 +57,7 @@ class Alignment:
         own_statistics: From a trained model, BatchNorm is fixed: at the source's statistics for the
             source, and at those of AdaBN for the target.
         teacher: The strong view follows the averaged network's answer for the plain image.
+        emd: The source's loss has the recipe's EMD term.
     """
 
     divergence: float = 1
@@ -73,6 +74,7 @@ class Alignment:
     mix: Literal["natural", "matched", "balanced"] = "natural"
     own_statistics: bool = False
     teacher: bool = False
+    emd: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,6 +165,7 @@ FAST = Recipe(
         weak=None,
         strong=(),
         own_statistics=True,
+        emd=True,
     ),
     warm_start=True,
     replay=384,
@@ -247,6 +250,8 @@ def for_task(recipe: Recipe, task: Task, classes: int, *, colour: bool) -> Recip
         alignment=replace(
             recipe.alignment,
             label_width=recipe.alignment.label_width if ordinal else 0,
+            # With the source's own mix, a common class drew every retina picture to itself.
+            mix="balanced" if recipe.alignment.own_statistics else recipe.alignment.mix,
             weak=weak and replace(weak, upside_down=True),
             strong=recipe.alignment.strong or tuple(OPERATIONS),
         ),

@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -32,6 +33,7 @@ _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need n
 FORMAT = 2
 RUNS = Path("runs")
 _LATEST = RUNS / "latest.txt"
+_keeping_latest = ContextVar("keeping_latest", default=False)
 
 
 class SetIdentity(BaseModel):
@@ -227,7 +229,9 @@ class Run:
             raise RunError(f"Another process is training {self.folder}.") from error
 
     def mark_latest(self) -> None:
-        """Make this the run that `open` finds by default."""
+        """Make this the run that `open` finds by default, unless `latest_kept` is in force."""
+        if _keeping_latest.get():
+            return
         try:
             with replacing(_LATEST) as scratch:
                 scratch.write_bytes(os.fsencode(self.folder))
@@ -267,6 +271,16 @@ class Run:
         write_text(
             self.folder / name, json.dumps(content.model_dump(), indent=1, default=str) + "\n"
         )
+
+
+@contextmanager
+def latest_kept() -> Iterator[None]:
+    """Runs started in this block are kda's own, and do not become the user's latest."""
+    token = _keeping_latest.set(True)
+    try:
+        yield
+    finally:
+        _keeping_latest.reset(token)
 
 
 def _asked_for(settings: Settings) -> tuple[object, ...]:

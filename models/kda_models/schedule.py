@@ -63,5 +63,6 @@ class Schedule:
             for (flat, slow), members in sorted(groups.items())
         ]
         if self.sgd:
-            return torch.optim.SGD(settings, momentum=0.9, nesterov=True, fused=True)
+            # Not fused: that fails on a weight whose first gradient comes late.
+            return torch.optim.SGD(settings, momentum=0.9, nesterov=True)
         return torch.optim.AdamW(settings, fused=True)

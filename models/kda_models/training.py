@@ -13,7 +13,6 @@ from kda.reading import is_colour
 from kda_models import distributed
 from kda_models.backbones import IMAGENET
 from kda_models.job import Job
-from kda_models.knees import LEAST_POOL
 from kda_models.material import Domain
 from kda_models.methods import METHODS
 from kda_models.recipes import Recipe, check_switches, for_task, make_recipe
@@ -25,6 +24,7 @@ Folder = str | os.PathLike[str]
 
 SEED = 1118
 _COLOUR_SAMPLE = 32
+_WORTHWHILE_POOL = 50
 
 
 def train(
@@ -101,7 +101,8 @@ def adapt(
     if unlabelled is not None:
         pool |= dict.fromkeys(load_set(unlabelled, task=task, classes=classes, ungraded=True).pool)
     spare = _spare(site, pool, labels)
-    method = method or default_method(source is not None, bool(site.samples), len(spare))
+    has_spare = unlabelled is not None or len(spare) >= _WORTHWHILE_POOL
+    method = method or default_method(site, has_spare=has_spare, has_source=source is not None)
     chosen = METHODS[method]
     if source is None and chosen.needs_source:
         raise UsageError(f"The method {method} needs --source.")
@@ -116,7 +117,9 @@ def adapt(
             raise DataError(f"{site.name} has no grades, which the method {method} needs.")
         sets["target"] = site
     # From here on, an unsupervised run holds no target label.
-    ungraded = replace(site, samples=(), pool=tuple(pool if chosen.unsupervised() else spare))
+    ungraded = replace(
+        site, samples=(), held_out=frozenset(), pool=tuple(pool if chosen.unsupervised() else spare)
+    )
     return _launch(
         sets,
         ungraded if chosen.uses_pool else None,
@@ -125,19 +128,19 @@ def adapt(
     )
 
 
-def default_method(has_source: bool, has_labels: bool, spare_images: int) -> str:
-    """The method for a target that has labels or none, and so many unlabelled images."""
-    if not has_labels:
-        return "adabn"
-    if spare_images >= LEAST_POOL:
+def default_method(site: LabelledSet, *, has_spare: bool, has_source: bool) -> str:
+    """The method for a target that may have unlabelled images to spare beside its labels."""
+    if all(one.split == "test" for one in site.samples):
+        return "cjda" if has_source and site.task != "knee" else "adabn"
+    if has_spare:
         return "joint"
     return "contrastive" if has_source else "fine-tune"
 
 
 def _spare(site: LabelledSet, pool: Iterable[Path], labels: int | None) -> list[Path]:
     """The unlabelled images beside a set's labels. None of its held-out images is among them."""
-    listed = {one.path for one in site.samples if labels is None or one.split != "train"}
-    return [path for path in pool if path not in listed]
+    graded = {one.path for one in site.samples if labels is None}
+    return [path for path in pool if path not in graded and path not in site.held_out]
 
 
 def _launch(

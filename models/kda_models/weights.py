@@ -1,12 +1,14 @@
 """A trained network on disk, with what it fits and what it has seen."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from kda.card import Lineage
+from kda import fingerprints
+from kda.card import Lineage, TrainingSet
 from kda_models import checkpoints
 from kda_models.backbones import RANDOM
 from kda_models.device import on_device
@@ -35,6 +37,16 @@ class Trained:
         network.load_state_dict(self.network.state_dict(), strict=False)
         return on_device(network).eval()
 
+    def taught_by(self, teacher: "Trained") -> "Trained":
+        """The same network, counted as having seen whatever its teacher has."""
+        own, other = self.lineage, teacher.lineage
+        lineage = Lineage(
+            sets=distinct([*other.sets, *own.sets]),
+            trained=fingerprints.joined(own.trained, other.trained),
+            validated=fingerprints.joined(own.validated, other.validated),
+        )
+        return Trained(self.network, lineage, self.from_bundled or teacher.from_bundled)
+
     def save(self, path: Path, *, half: bool = False) -> None:
         """Write a safetensors file; with `half`, kernels and matrices as float16."""
         state = {
@@ -61,3 +73,8 @@ class Trained:
     def bundled(cls) -> "Trained":
         """The weights of the bundled model."""
         return replace(cls.load(BUNDLED_WEIGHTS), from_bundled=True)
+
+
+def distinct(sets: Iterable[TrainingSet]) -> tuple[TrainingSet, ...]:
+    """Each set once. Private ones of one name are told apart by their size."""
+    return tuple({(one.name, one.credit or one.images): one for one in sets}.values())

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ from sklearn.metrics import cohen_kappa_score
 import kda
 from kda_export import compare, study
 from kda_export.study_table import Graded, Scores, tabulate
-from tests.tiny import OPTIONS
+from kda_models import Run
+from tests.tiny import OPTIONS, RECIPE
 
 
 def test_a_comparison_resumes_grows_and_keeps_to_one_budget(tiny_sets, monkeypatch):
-    options = OPTIONS | {"split": "val+test", "labels": 20}
+    options = OPTIONS | {"split": "val+test", "recipe": replace(RECIPE, few_labels=300)}
     compare(*tiny_sets, ["source-only", "merge"], "study", seeds=1, **options)
     trained, adapt = [], study.adapt
     monkeypatch.setattr(study, "adapt", lambda *a, **k: trained.append(k["seed"]) or adapt(*a, **k))
@@ -20,6 +22,8 @@ def test_a_comparison_resumes_grows_and_keeps_to_one_budget(tiny_sets, monkeypat
     table = compare(*tiny_sets, ["source-only", "merge"], "study", seeds=2, **options)
 
     assert trained == [1119]
+    assert {one.split for one in Run.open("study/merge/1119").members["target"]} == {"train"}
+    assert not Path("runs").exists()
     assert [(row["method"], row["runs"]) for row in table.rows] == [
         ("source-only", 1),
         ("merge", 2),

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from kda import Grader
 from kda_models import Run
 
 SCRIPT = """
@@ -14,8 +15,9 @@ from dataclasses import replace
 
 import torch
 
+import kda_export
 import kda_models
-from kda_models import device
+from kda_models import device, distributed
 from kda_models.methods import unsupervised
 from kda_models.schedule import Schedule
 from tests.tiny import RECIPE
@@ -40,6 +42,8 @@ for backbone, method in [
     kda_models.adapt(
         source, target, method=method, recipe=recipe, weights="random", out=f"{out}/{method}"
     )
+if distributed.is_leader():
+    kda_export.export(f"{out}/merge")
 """
 
 
@@ -81,3 +85,4 @@ def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
     assert (two.outcome.start, two.outcome.epochs) == ("source", 3)
     assert two.log[-1]["loss"] == pytest.approx(one.log[-1]["loss"], rel=0.2)
     assert two.members == one.members
+    assert Grader(two.folder / "model.onnx").card.method == "merge"

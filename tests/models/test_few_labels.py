@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from kda.data import load_set
 from kda_export import export
 from kda_export.demo import RECIPE as DEMO
 from kda_export.report import report_run
-from kda_models import Run, adapt, job, make_recipe
+from kda_models import Run, adapt, job, make_recipe, trial
+from kda_models.knees import load_knees
 from tests.tiny import same_weights
 
 RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
@@ -20,8 +22,8 @@ def options(demo):
 
 
 def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, monkeypatch):
-    monkeypatch.setattr(job, "helped", lambda *_: True)
-    monkeypatch.setattr(job.fingerprints, "is_among", lambda *_: False)  # drawings look alike
+    monkeypatch.setattr(trial, "helped", lambda *_: True)
+    monkeypatch.setattr(trial.fingerprints, "is_among", lambda *_: False)  # drawings look alike
 
     run = adapt(*tiny_sets, **options)
 
@@ -92,5 +94,30 @@ def test_images_that_the_start_learned_are_no_evidence(demo):
 
     run = adapt(None, learned, recipe=make_recipe(RECIPE, epochs=1), start=demo.run.folder)
 
-    assert run.outcome.helped is None
+    assert (run.outcome.helped, run.outcome.folds, run.outcome.after) == (None, 0, {})
     assert not np.any([one.held_out for one in run.members["target"]])
+
+
+def test_a_copy_stays_in_the_fold_of_its_original(real_data):
+    samples = load_set(real_data / "kneekl").select("val")[:9]
+    twice = [replace(one, group=f"g{at}") for at, one in enumerate(samples * 2)]
+
+    folds = load_knees(twice, DEMO.preprocessing, "twice").folds(2)
+
+    assert folds[:9].tolist() == folds[9:].tolist()
+    assert set(folds) == {0, 1}
+
+
+def test_no_ungraded_film_of_a_held_out_patient_is_learned(tiny_sets, options):
+    films = sorted(tiny_sets[0].rglob("*.png")), sorted(tiny_sets[1].rglob("*.png"))
+    rows = [
+        f"{graded},{graded.parent.name},p{at}\n{ungraded},,p{at}\n"
+        for at, (ungraded, graded) in enumerate(zip(*films, strict=True))
+    ]
+    Path("sheet.csv").write_text("file,grade,patient\n" + "".join(rows))
+    options["recipe"] = replace(make_recipe(RECIPE, epochs=1), folds=0)
+
+    run = adapt(None, "sheet.csv", method="joint", **options)
+
+    learned = load_set("sheet.csv", ungraded=True).select("train")
+    assert set(run.pool) == {films[0][int(one.patient[1:])] for one in learned}

@@ -149,6 +149,7 @@ def test_a_student_learns_its_teachers_answers_rather_than_wrong_labels(demo):
     )
 
     assert run.outcome.after["source"]["qwk"] > 0.7
+    assert "synthetic-a" in {one.name for one in run.trained().lineage.sets}
 
 
 def test_fifty_images_with_no_split_adapt_the_bundled_model(tmp_path, offline):

@@ -140,7 +140,8 @@ def test_adabn_keeps_the_last_stage_and_every_weight(films, options):
     assert not any("layer4" in name for name in changed)
 
 
-def test_the_paper_recipe_warms_up_on_the_source_and_steps_by_sgd(tiny_sets, monkeypatch):
+@pytest.mark.parametrize("method", ["cjda", "dann"])
+def test_the_paper_recipe_warms_up_on_the_source_and_steps_by_sgd(method, tiny_sets, monkeypatch):
     paper = make_recipe("paper", backbone="test_resnet", epochs=4)
     recipe = replace(paper, preprocessing=DEMO.preprocessing)
     monkeypatch.setattr("kda_models.methods.unsupervised._COLLAPSED", 1)
@@ -152,7 +153,7 @@ def test_the_paper_recipe_warms_up_on_the_source_and_steps_by_sgd(tiny_sets, mon
 
     monkeypatch.setattr(torch.optim.SGD, "step", note_rates)
 
-    run = adapt(*tiny_sets, method="cjda", recipe=recipe, weights="random")
+    run = adapt(*tiny_sets, method=method, recipe=recipe, weights="random")
 
     assert [sum(record["pseudo_labels"]) for record in run.log] == [0, 0, 0, 32]
     assert rates[0] == pytest.approx([0.001, 0.01])

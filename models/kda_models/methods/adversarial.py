@@ -44,7 +44,7 @@ class Dann(Unsupervised):
         super().__init__(network, recipe, material)
         self.extras = Adversary(network.head.in_features)
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The adversary's loss on the features."""
         return self.extras.forward(batch.features, batch.sources, ramp(progress))
 
@@ -58,7 +58,7 @@ class Cdan(Unsupervised):
         super().__init__(network, recipe, material)
         self.extras = Adversary(network.head.weight.numel())
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The adversary's loss on the product. No gradient passes through the answer."""
         product = batch.logits.softmax(dim=1).detach()[:, :, None] * batch.features[:, None]
         return self.extras.forward(product.flatten(1), batch.sources, ramp(progress))

@@ -27,12 +27,14 @@ class Batch:
     Attributes:
         parts: The images of each set, in the order of the rows.
         grades: Their labels; for unlabelled images, the network's own.
+        further: The logits of further views of the last set.
     """
 
     parts: Sequence[Knees]
     logits: Tensor
     features: Tensor
     grades: Tensor
+    further: Tensor | None = None
 
     @property
     def sources(self) -> int:

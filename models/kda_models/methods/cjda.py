@@ -41,7 +41,7 @@ def strengthened(views: Tensor, recipe: Recipe, epoch: Epoch) -> Tensor:
 class Dna(Unsupervised):
     """Aligns the joint distribution of features and labels (Chen et al., 2022)."""
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The relative chi-square divergence."""
         return joint_divergence(
             batch.features, batch.grades, batch.sources, self.recipe.alignment, progress
@@ -51,15 +51,20 @@ class Dna(Unsupervised):
 class CJda(Dna):
     """Also asks a strong view of each target image to get the weak view's answer."""
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def further_views(self, views: Tensor, epoch: Epoch) -> list[Tensor]:
+        """The strong views."""
+        wanted = self.recipe.alignment.consistency
+        return [strengthened(views, self.recipe, epoch)] if wanted else []
+
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The divergence plus the consistency."""
         settings = self.recipe.alignment
-        loss = super().alignment(batch, views, epoch, progress)
-        if not settings.consistency:
+        loss = super().alignment(batch, epoch, progress)
+        strong = batch.further
+        if not settings.consistency or strong is None:
             return loss
         weak = batch.logits[batch.sources :]
         if settings.teacher:
-            with torch.no_grad(), mixed_precision(views.device):
+            with torch.no_grad(), mixed_precision(weak.device):
                 weak = epoch.average(batch.parts[1].images())[0]
-        strong = self.forward(strengthened(views, self.recipe, epoch))[0]
         return loss + settings.consistency * consistency(weak, strong)

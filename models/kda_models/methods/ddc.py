@@ -11,6 +11,6 @@ from kda_models.methods.unsupervised import Unsupervised, ramp
 class Ddc(Unsupervised):
     """Draws the two domains' features together, whatever their classes."""
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The maximum mean discrepancy."""
         return ramp(progress) * mean_discrepancy(batch.features, batch.sources)

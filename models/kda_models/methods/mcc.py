@@ -11,6 +11,6 @@ from kda_models.methods.unsupervised import Unsupervised
 class Mcc(Unsupervised):
     """Makes the target's answers decisive, with no class left unused."""
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
         """The class confusion of the target's answers."""
         return class_confusion(batch.logits[batch.sources :])

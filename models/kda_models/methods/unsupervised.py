@@ -40,9 +40,19 @@ class Unsupervised(Method):
     _source_statistics: dict[str, Tensor] | None = None
     _labels: Tensor
 
-    def alignment(self, batch: Batch, views: Tensor, epoch: Epoch, progress: float) -> Tensor:
-        """The loss of a batch of source rows, then target rows. `views` are the target's."""
+    def alignment(self, batch: Batch, epoch: Epoch, progress: float) -> Tensor:
+        """The loss of a batch of source rows, then target rows."""
         raise NotImplementedError
+
+    def further_views(self, views: Tensor, epoch: Epoch) -> list[Tensor]:
+        """Other views of the target's images. Their logits become the batch's `further`."""
+        return []
+
+    def supervised(self, batch: Batch) -> Tensor:
+        """The loss of the source's rows."""
+        emd_weight = self.recipe.emd_weight if self.recipe.alignment.emd else 0
+        known = slice(batch.sources)
+        return classification_loss(batch.logits[known], batch.grades[known], emd_weight)
 
     def prepare(self, grades_already: bool, seed: int) -> Schedule:
         """Start from the target's statistics, or else with some epochs on the source alone."""
@@ -73,11 +83,10 @@ class Unsupervised(Method):
                 yield self.supervised(self.see(parts[:1], epoch))
                 continue
             done = epoch.number - self._warm_up + step / self.steps
-            batch, views = self._see_both(parts, epoch)
+            batch = self._see_both(parts, epoch)
             labels.append(batch.grades[size:])
-            yield classification_loss(
-                batch.logits[:size], batch.grades[:size], self.recipe.emd_weight
-            ) + self.alignment(batch, views, epoch, done / (epoch.count - self._warm_up))
+            progress = done / (epoch.count - self._warm_up)
+            yield self.supervised(batch) + self.alignment(batch, epoch, progress)
         self._labels = torch.cat(labels) if labels else torch.zeros(0, dtype=torch.long)
 
     def validate(self, network: Network) -> Record:
@@ -110,10 +119,12 @@ class Unsupervised(Method):
             target_rows = _with_mix(guessed, even, count, rng)
         return source.take(source_rows).settled(self.network), target.take(target_rows)
 
-    def _see_both(self, parts: tuple[Knees, Knees], epoch: Epoch) -> tuple[Batch, Tensor]:
+    def _see_both(self, parts: tuple[Knees, Knees], epoch: Epoch) -> Batch:
         settings = self.recipe.alignment
         weak = settings.weak or self.recipe.augmentation
         source, target = (weak(part.images(), epoch.generator) for part in parts)
+        # One pass, or BatchNorm's running statistics would lean towards whichever came last.
+        target = torch.cat([target, *self.further_views(target, epoch)])
         if self._source_statistics:
             as_source = partial(functional_call, self.network, self._source_statistics)
             with mixed_precision(source.device):
@@ -121,8 +132,9 @@ class Unsupervised(Method):
             logits, features = map(torch.cat, zip(known, self.forward(target), strict=True))
         else:
             logits, features = self.forward(torch.cat([source, target]))
-        labels = torch.cat([parts[0].labels(), logits[len(source) :].argmax(dim=1)])
-        return Batch(parts, logits, features, labels), target
+        end = len(parts[0]) + len(parts[1])
+        labels = torch.cat([parts[0].labels(), logits[len(source) : end].argmax(dim=1)])
+        return Batch(parts, logits[:end], features[:end], labels, logits[end:])
 
 
 def _with_mix(
