@@ -42,9 +42,11 @@ class Job:
         self._method = METHODS[settings.method]
         self._data = data = Decoded(settings, sets, ungraded)
         self._recipe = settings.recipe.for_few_labels() if data.few else settings.recipe
-        source, target = sets.get("source"), sets.get("target", ungraded)
+        source, target = (
+            one.known if one else None for one in (sets.get("source"), sets.get("target", ungraded))
+        )
         self._origin, self._start = find_start(
-            settings, source and source.known, target and target.known, data.fingerprints("target")
+            settings, source, target, data.fingerprints("target")
         )
         self._teacher = load_start(settings.teacher, settings) if settings.teacher else None
 

@@ -159,7 +159,7 @@ def _launch(
     if not 0 <= seed < 2**32:
         raise UsageError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     sets = {domain: _printable(labelled) for domain, labelled in sets.items()}
-    ungraded = ungraded and _printable(ungraded)
+    ungraded = _printable(ungraded) if ungraded else None
     first = next(one for one in (*sets.values(), ungraded) if one)
     if METHODS[method].needs_order and first.task == "classes":
         raise UsageError(f"The method {method} needs ordered classes; pass --task ordinal.")
@@ -176,7 +176,7 @@ def _launch(
         task=first.task,
         classes=first.classes,
         sets={domain: identity(labelled) for domain, labelled in sets.items()},
-        pool=ungraded and identity(ungraded),
+        pool=identity(ungraded) if ungraded else None,
         labels=labels,
         start=_place(start),
         teacher=_place(teacher),
@@ -200,7 +200,9 @@ def _in_colour(labelled: LabelledSet, start: Folder | None) -> bool:
 
 
 def _place(run: Folder | None) -> str | None:
-    return run if run in (None, BUNDLED) else str(Run.open(run).folder.resolve())  # type: ignore[return-value]
+    if run is None:
+        return None
+    return BUNDLED if run == BUNDLED else str(Run.open(run).folder.resolve())
 
 
 def _printable(labelled: LabelledSet) -> LabelledSet:

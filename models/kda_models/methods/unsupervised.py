@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from kda_models.device import mixed_precision
 from kda_models.knees import Knees, Rows, embed
 from kda_models.loop import CollapseError, Epoch, Record
 from kda_models.losses import classification_loss
+from kda_models.material import Domain
 from kda_models.methods.base import Batch, Method
 from kda_models.network import Network
 from kda_models.schedule import Schedule
@@ -34,7 +36,7 @@ class Unsupervised(Method):
     The last epoch is kept, since nothing here can tell which was best.
     """
 
-    learns_from = ("source",)
+    learns_from: ClassVar[tuple[Domain, ...]] = ("source",)
     uses_pool = True
     _warm_up = 0
     _source_statistics: dict[str, Tensor] | None = None
