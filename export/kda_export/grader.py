@@ -15,7 +15,7 @@ from kda.metrics import confusion_matrix, score
 from kda.model import OUTPUTS, Model
 from kda.runtime import as_input
 from kda.sealing import sealed
-from kda_export.evidence import Evidence, training_knees
+from kda_export.evidence import Evidence, subject, training_knees
 from kda_export.graphs import quantise, trace
 from kda_export.parity import Trial
 from kda_models.knees import predict
@@ -83,7 +83,9 @@ def export(
     if len(grades):
         confusion = confusion_matrix(grades, recipe.decision.grades(answers), answers.shape[1])
         figures = score(confusion, ordinal=settings.task != "classes")
-        confidence = fit_confidence(answers, grades, recipe.decision, settings.task)
+        # The source's labels promise nothing of a target.
+        if "target" not in settings.sets or subject(run) == "target":
+            confidence = fit_confidence(answers, grades, recipe.decision, settings.task)
     stated = recipe.preprocessing, recipe.decision, confidence, settings.classes
     card = Card(
         uid=uid_of(chosen.graph.SerializeToString() + repr(stated).encode()),

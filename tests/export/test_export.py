@@ -11,7 +11,7 @@ import kda
 from kda.runtime import Session
 from kda.sealing import sealed
 from kda_export import export, grader
-from kda_models import make_recipe, train
+from kda_models import adapt, make_recipe, train
 from tests.tiny import RECIPE
 
 CROPS = np.random.default_rng(0).integers(0, 256, (5, 48, 96), np.uint8)
@@ -99,3 +99,14 @@ def test_other_recipes_and_backbones_export_by_default_from_the_latest_run(
 
     assert exported.path == run.folder / "model.onnx"
     assert kda.evaluate(tiny_sets[0], exported.path, include_seen=True).n == 10
+
+
+def test_only_a_sites_own_labels_give_a_model_its_confidence(demo, traced_already, monkeypatch):
+    monkeypatch.setattr(grader.Trial, "matches", lambda *_: True)
+    sets = (demo.model.with_name(f"synthetic-{name}") for name in "ab")
+    recipe = make_recipe(demo.run.settings.recipe, epochs=1)
+    unadapted = adapt(*sets, method="source-only", recipe=recipe, weights="random")
+
+    assert kda.Grader(demo.model).card.confidence is not None
+    assert export(unadapted).card.confidence is None
+    assert kda.Grader().card.confidence is None
