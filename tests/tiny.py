@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from kda.card import Preprocessing
 from kda.synthetic import write_set
-from kda_models.schedule import Schedule
 from kda_models.recipes import FAST
+from kda_models.schedule import Schedule
 
 SCHEDULE = Schedule(epochs=3, learning_rate=3e-3, weight_decay=0.05, anneal=True, average=0.3)
 RECIPE = replace(

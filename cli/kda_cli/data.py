@@ -1,4 +1,4 @@
-"""`kda data`: add, list and check labelled sets, and choose images to grade."""
+"""`kda data`: add, list and check labelled sets."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kda_cli.options import AsJson, LabelledSet, ModelFile, Provider, Threads
+from kda_cli.options import AsJson, LabelledSet
 from kda_cli.printing import plain
 
 if TYPE_CHECKING:
     from kda.data import CheckReport, Problem, StoredSet
     from kda.data.twins import Progress
 
-app = typer.Typer(
-    help="Add, list and check sets, and choose images to grade.", no_args_is_help=True
-)
+app = typer.Typer(help="Add, list and check sets.", no_args_is_help=True)
 
 _FILES_SHOWN = 6
 
@@ -88,28 +86,6 @@ def check(
         )
     if not report.ok:
         raise typer.Exit(DataError.exit_code)
-
-
-@app.command()
-def suggest(
-    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Images with no grades.")],
-    count: Annotated[int, typer.Option("-n", "--count", help="How many images.")] = 50,
-    model: ModelFile = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="SHEET.csv", help="A new file. Default: to-grade.csv in the folder."),
-    ] = None,
-    provider: Provider = None,
-    threads: Threads = None,
-) -> None:
-    """Write a sheet of the most useful images to grade, for `kda adapt` or `kda calibrate`."""
-    from kda import Grader, data
-
-    grader = Grader(model, provider=provider, threads=threads)
-    with _progress() as progress:
-        made = data.suggest(folder, count, model=grader, out=out, progress=progress)
-    chosen = f"Chose {len(made.images):,} of {made.considered:,} images"
-    typer.echo(plain(f"{chosen}. Fill in the grade column, from the top, in {made.sheet}"))
 
 
 @contextmanager

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 from typer.testing import CliRunner
@@ -55,12 +54,3 @@ def test_other_tasks_and_ungraded_images(run, tmp_path):
     ]
     report = json.loads(run("check", tmp_path / "a", "--task", "classes", "--json").stdout)
     assert (report["task"], report["classes"], report["grades"]) == ("classes", ["0", "2"], [1, 1])
-
-
-def test_suggest(run, tmp_path, real_data):
-    (tmp_path / "films").mkdir()
-    for film in sorted((real_data / "kneekl/val/2").iterdir())[:4]:
-        shutil.copy(film, tmp_path / "films")
-    result = run("suggest", tmp_path / "films", "-n", 2, "--threads", 1)
-    assert result.stdout.startswith("Chose 2 of 4 images.")
-    assert len((tmp_path / "films/to-grade.csv").read_bytes().splitlines()) == 3

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import kda
-from kda import predictions
+from kda import grader
 from kda_export import report
 from kda_export.grader import Export
 from kda_models import Run
@@ -35,8 +35,8 @@ def exports(demo, monkeypatch):
 
 
 def test_a_run_is_reported_from_its_validation_splits(run, exports, monkeypatch):
-    read, opened = predictions.read, set()
-    monkeypatch.setattr(predictions, "read", lambda path: opened.add(path) or read(path))
+    read, opened = grader.read, set()
+    monkeypatch.setattr(grader, "read", lambda path, **k: opened.add(path) or read(path, **k))
     path = report.report_run(run, command=["kda", "adapt", "--target", "/home/jane/site"])
     page = path.read_text(encoding="utf-8")
 
