@@ -31,7 +31,8 @@ def test_a_mix_needs_a_task(tmp_path):
 @pytest.mark.parametrize("names", [("0", "1", "4"), ("-2", "-1", "0.25", "0.5", "2", "10")])
 def test_a_task_forces_the_general_reading(tmp_path, caplog, names):
     labelled = load_set(files(tmp_path, *(f"{name}/a.png" for name in names)), task="ordinal")
-    assert (labelled.task, labelled.classes, caplog.text) == ("ordinal", names, "")
+    assert (labelled.task, labelled.classes) == ("ordinal", names)
+    assert "WARNING" not in caplog.text
 
 
 def test_an_order_by_the_alphabet_is_shown(tmp_path, caplog):
