@@ -123,9 +123,11 @@ def wheel() -> None:
 def git() -> None:
     """From the last commit. uv is used if it is on PATH, as its cache may then hold torch."""
     environment = Environment(pip=not shutil.which("uv"))
-    environment.install(f"git+{ROOT.as_uri()}")
+    # Older pip takes a URL after a name only if it has a host.
+    url = ROOT.as_uri().replace("file://", "git+file://localhost")
+    environment.install(url)
     environment.check_plain()
-    environment.install(f"kda-sdk[train] @ git+{ROOT.as_uri()}")
+    environment.install(f"kda-sdk[train] @ {url}")
     run(environment.kda, "demo", "--out", "demo")
     expect(any(Path("demo").glob("*.onnx")), "the train extra runs kda demo")
 
