@@ -27,7 +27,7 @@ if __name__ == "__main__":
     spread = [one["deviation"] for one in rows]
     axes.errorbar(COUNTS, [one["qwk"] for one in rows], spread, marker="o", capsize=3)
     for method, name in (("source-only", "Unadapted"), ("adabn", "No labels")):
-        level = row(method, out / "unlabelled", seeds=1)["qwk"]
+        level = row(method, out / "unlabelled", seeds=5)["qwk"]
         axes.axhline(level, color="grey", linestyle=":")
         axes.text(COUNTS[-1], level, name, ha="right", va="bottom", color="grey")
     axes.set(xscale="log", xlabel="Labels", ylabel="QWK on mexp1, validation + test")

@@ -131,7 +131,7 @@ def adapt(
 def default_method(site: LabelledSet, *, has_spare: bool, has_source: bool) -> str:
     """The method for a target that may have unlabelled images to spare beside its labels."""
     if all(one.split == "test" for one in site.samples):
-        return "cjda" if has_source and site.task != "knee" else "adabn"
+        return "dna" if has_source and site.task != "knee" else "adabn"
     if has_spare:
         return "joint"
     return "contrastive" if has_source else "fine-tune"
