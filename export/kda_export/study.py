@@ -87,11 +87,11 @@ def compare(
         study.read(name)
     study.claim()
     plan = {name: [study.seed_of(name, SEED + n) for n in range(seeds)] for name in methods}
-    for wait in (False, True):
-        for turn in range(seeds):
-            for name in methods:
-                with contextlib.suppress(Timeout):
-                    study.score(name, plan[name][turn], wait=wait)
+    # First take the runs that no other process has. The table then waits for the rest.
+    for turn in range(seeds):
+        for name in methods:
+            with contextlib.suppress(Timeout):
+                study.score(name, plan[name][turn], wait=False)
     table = tabulate(
         {name: [study.score(name, seed, wait=True) for seed in plan[name]] for name in methods},
         len(source.classes),
@@ -177,7 +177,7 @@ class _Study:
             return run
         method, recipe = self.read(name)
         kind, source, start = METHODS[method], self.source, None
-        if recipe.warm_start if kind.needs_source_model is None else kind.needs_source_model:
+        if kind.starts_from_source_model(recipe):
             with self._locked(_SOURCE_ONLY, SEED, wait=True):
                 start = self._run(_SOURCE_ONLY, SEED).folder
         if method != _SOURCE_ONLY:  # no other run has a use for the source's validation split

@@ -49,8 +49,7 @@ def find_start(
             )
         return settings.start, start
 
-    wanted = method.needs_source_model
-    wanted = settings.recipe.warm_start if wanted is None else wanted
+    wanted = method.starts_from_source_model(settings.recipe)
     baseline = settings.method == "source-only" and "target" in settings.sets
     if (wanted or baseline) and settings.weights == IMAGENET and source == "kneekl":
         bundled = Trained.bundled()

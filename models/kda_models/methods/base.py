@@ -75,6 +75,11 @@ class Method:
         """Whether it adapts to the target with no target label."""
         return cls.uses_pool and "target" not in cls.learns_from
 
+    @classmethod
+    def starts_from_source_model(cls, recipe: Recipe) -> bool:
+        """`needs_source_model`, with the recipe's say where the method leaves it open."""
+        return recipe.warm_start if cls.needs_source_model is None else cls.needs_source_model
+
     def prepare(self, grades_already: bool, seed: int) -> Schedule:
         """Make the network ready to train, and say how it is to be trained."""
         return self.recipe.from_model if grades_already else self.recipe.from_scratch
