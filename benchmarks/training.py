@@ -1,11 +1,11 @@
-"""Time a training epoch beside a plain PyTorch loop, in one run: python benchmarks/training.py
+"""Time training beside a plain PyTorch loop, in one run: python benchmarks/training.py
 
-Both train ResNet-18 at 224 px on the same KneeKL images, with the paper's augmentation. The plain
-loop decodes and augments each image in Python, in float32. kda's epoch includes a small
-validation. Run it on an idle machine.
+Both train ResNet-18 at 224 px on the same KneeKL images, with the paper's augmentation, on CUDA if
+there is any. The plain loop decodes and augments each image in Python, with a worker for each CPU,
+and computes in float32. kda's epoch includes a small validation and its checkpoint is not timed.
+Run it on an idle machine.
 """
 
-import json
 import tempfile
 import time
 from contextlib import chdir
@@ -17,15 +17,15 @@ from torchvision import transforms
 
 import kda_models
 from kda.data import load_set
-from kda_models.loop import LOG
+from kda.parallel import usable_cpus
 from kda_models.progress import console
 
-IMAGES = 640
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+IMAGES = 5120 if DEVICE == "cuda" else 640
 
 
 def plain_loop(folder):
     """Images per second, after two batches to warm up."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     steps = [
         transforms.Resize((224, 224)),
         transforms.RandomHorizontalFlip(),
@@ -34,11 +34,12 @@ def plain_loop(folder):
         transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     ]
     images = torchvision.datasets.ImageFolder(folder, transforms.Compose(steps))
-    network = torchvision.models.resnet18(num_classes=5).to(device)
+    network = torchvision.models.resnet18(num_classes=5).to(DEVICE)
     optimiser = torch.optim.Adam(network.parameters(), 5e-6)
+    loader = torch.utils.data.DataLoader(images, 32, shuffle=True, num_workers=usable_cpus())
     times = []
-    for batch, grades in torch.utils.data.DataLoader(images, 32, shuffle=True, num_workers=2):
-        loss = torch.nn.functional.cross_entropy(network(batch.to(device)), grades.to(device))
+    for batch, grades in loader:
+        loss = torch.nn.functional.cross_entropy(network(batch.to(DEVICE)), grades.to(DEVICE))
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
@@ -51,15 +52,13 @@ def plain_loop(folder):
 
 def kda_loop(kneekl):
     """Images per second in the second epoch."""
-    samples = kneekl.select("train")[::9][:IMAGES] + kneekl.select("val")[::52]
+    train = kneekl.select("train")
+    samples = train[:: len(train) // IMAGES][:IMAGES] + kneekl.select("val")[::52]
     recipe = kda_models.make_recipe("paper", epochs=2)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         console.quiet = True
         run = kda_models.train(replace(kneekl, samples=samples), recipe=recipe, weights="random")
-        seconds = [
-            json.loads(line)["seconds"] for line in (run.folder / LOG).read_text().splitlines()
-        ]
-    return IMAGES / seconds[1]
+        return IMAGES / run.log[1]["seconds"]
 
 
 if __name__ == "__main__":

@@ -69,4 +69,4 @@ def _knees(run: Run, split: str) -> Knees:
 
 
 def _some(knees: Knees) -> Knees:
-    return knees.take(np.random.default_rng(0).permutation(len(knees))[:_MOST_UNSCORED])
+    return knees.sample(_MOST_UNSCORED, np.random.default_rng(0))

@@ -2,15 +2,22 @@
 
 import functools
 import os
+import weakref
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from kda import allocator
 from kda.parallel import usable_cpus
 
 Module = TypeVar("Module", bound=torch.nn.Module)
+
+_RESIDENT_SHARE = 0.25
+"""Of a GPU's free memory. A larger array stays on the host."""
+_resident: dict[int, torch.Tensor | None] = {}
 
 
 @functools.cache
@@ -45,3 +52,20 @@ def on_device(network: Module) -> Module:
     """Move a network to the training device, in the memory layout that convolves fastest."""
     network.to(training_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network
+
+
+def sent(array: NDArray[Any]) -> torch.Tensor:
+    """A copy on the training device, for which the host does not wait."""
+    device, tensor = training_device(), torch.tensor(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def fetched(array: NDArray[Any], rows: NDArray[np.int64]) -> torch.Tensor:
+    """Some rows of an array that never changes. A GPU keeps all of it, if it has the room."""
+    device = training_device()
+    if device.type == "cuda" and id(array) not in _resident:
+        fits = array.nbytes < _RESIDENT_SHARE * torch.cuda.mem_get_info()[0]
+        _resident[id(array)] = torch.tensor(array, device=device) if fits else None
+        weakref.finalize(array, _resident.pop, id(array))
+    whole = _resident.get(id(array))
+    return sent(array[rows]) if whole is None else whole[sent(rows)]

@@ -19,7 +19,7 @@ from kda.sides import knees_meant
 from kda_models import distributed
 from kda_models.augment import Augmentation
 from kda_models.cache import cached_crops
-from kda_models.device import mixed_precision, training_device
+from kda_models.device import fetched, mixed_precision, sent, training_device
 from kda_models.network import Network
 
 Rows = NDArray[np.int64]
@@ -62,13 +62,17 @@ class Knees:
         """These of the labelled images."""
         return Knees(self.pixels, self.rows[indices], self.grades[indices], self.ordinal)
 
+    def sample(self, count: int, rng: np.random.Generator) -> "Knees":
+        """At most this many of them, drawn at random."""
+        return self.take(rng.permutation(len(self))[:count])
+
     def images(self) -> Tensor:
         """Each label's first crop, as (N, C, H, W) floats on the training device."""
-        return as_images(self.pixels[self.rows[:, 0]])
+        return _as_images(fetched(self.pixels, self.rows[:, 0]))
 
     def labels(self) -> Tensor:
         """The grades, on the training device."""
-        return torch.from_numpy(self.grades).to(training_device(), non_blocking=True)
+        return sent(self.grades)
 
     def batches(self, size: int = _BATCH) -> Iterator["Knees"]:
         """The images in order, a few at a time."""
@@ -97,7 +101,7 @@ class Knees:
         generator = torch.Generator(training_device()).manual_seed(seed)
         views = [self.pixels]
         for start in [*range(0, len(self.pixels), _BATCH)] * (times - 1):
-            view = augmentation(as_images(self.pixels[start : start + _BATCH]), generator)
+            view = augmentation(_as_images(sent(self.pixels[start : start + _BATCH])), generator)
             view = (view.movedim(1, 3).squeeze(3) * 255).round().clamp(0, 255)
             views.append(view.byte().cpu().numpy())
         rows = np.concatenate([self.rows + copy * len(self.pixels) for copy in range(times)])
@@ -200,10 +204,8 @@ def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, ta
     return Knees(pixels, np.array(rows), grades, fingerprints=tuple(prints), refused=tuple(refused))
 
 
-def as_images(crops: NDArray[np.uint8]) -> Tensor:
-    """Turn crops into the network's input, on the training device."""
-    images = torch.tensor(crops).to(training_device(), non_blocking=True)
-    return (images[:, None] if crops.ndim == 3 else images.movedim(3, 1)) / 255
+def _as_images(crops: Tensor) -> Tensor:
+    return (crops[:, None] if crops.ndim == 3 else crops.movedim(3, 1)) / 255
 
 
 @torch.no_grad()

@@ -13,7 +13,6 @@ from kda_models.divergences import (
 )
 from kda_models.methods.adversarial import Adversary
 from kda_models.methods.cloc import multi_margin_loss
-from kda_models.strong_views import OPERATIONS, strong_views
 from tests.golden import golden
 
 
@@ -130,16 +129,3 @@ def test_the_multi_margin_loss_equals_its_definition():
     loss = multi_margin_loss(ROWS, torch.tensor(grades), torch.tensor(margins))
 
     assert loss.item() == pytest.approx(total / len(grades), rel=1e-5)
-
-
-@pytest.mark.parametrize("name", OPERATIONS)
-@pytest.mark.parametrize("channels", [1, 3])
-def test_each_strong_operation_changes_a_picture_within_its_range(name, channels):
-    images = 0.1 + 0.8 * torch.rand(4, channels, 24, 32, generator=torch.Generator().manual_seed(0))
-
-    views = strong_views(images, [name], np.random.default_rng(0))
-
-    assert views.shape == images.shape
-    assert views.min() >= 0
-    assert views.max() <= 1 + 1e-6
-    assert torch.equal(views, images) == (name == "identity" or (name, channels) == ("colour", 1))

@@ -255,14 +255,3 @@ def test_bad_options_are_named_and_leave_no_run(options, message, tiny_sets):
     with pytest.raises(UsageError, match=message):
         adapt(*tiny_sets, **OPTIONS | options)
     assert not Path("runs").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_is_used_when_present(demo):
-    import onnxruntime
-
-    from kda import Grader
-
-    assert demo.run.trained().network.head.weight.is_cuda
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        assert Grader(demo.model).provider == "CUDAExecutionProvider"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from kda_models.device import sent
 from kda_models.knees import Knees, answers
 from kda_models.loop import Epoch
 from kda_models.losses import classification_loss
@@ -38,8 +38,7 @@ class Distil(SourceOnly):
     def loss(self, parts: Sequence[Knees], epoch: Epoch, progress: float) -> Tensor:
         """The usual loss on softened labels, plus the error in the teacher's features."""
         batch = self.see(parts, epoch)
-        at = torch.from_numpy(np.searchsorted(self._rows, parts[0].rows[:, 0]))
-        at = at.to(batch.grades.device, non_blocking=True)
+        at = sent(np.searchsorted(self._rows, parts[0].rows[:, 0]))
         hard = functional.one_hot(batch.grades, batch.logits.shape[1]).float()
         soft = hard.lerp(self._probabilities[at], _TEACHERS_SHARE)
         copied = functional.mse_loss(self.extras(batch.features), self._features[at])

@@ -22,7 +22,7 @@ class Joint(Contrastive):
     def loss(self, parts: Sequence[Knees], epoch: Epoch, progress: float) -> Tensor:
         """Here the labelled images of both sets stand where C-JDA has the source."""
         recipe, pool = self.recipe, self.material.pool
-        unlabelled = pool.take(epoch.rng.permutation(len(pool))[: recipe.batch_size // 2])
+        unlabelled = pool.sample(recipe.batch_size // 2, epoch.rng)
         grades = torch.cat([part.labels() for part in parts])
         images = torch.cat([part.images() for part in (*parts, unlabelled)])
         views = recipe.augmentation(images, epoch.generator)

@@ -99,11 +99,9 @@ class Unsupervised(Method):
 
     def conclude(self) -> None:
         """Refuse a model that gives the whole target one class."""
-        probabilities = embed(self.network, self._survey(np.random.default_rng(0)))[0]
+        some = self.material.pool.sample(_SURVEYED, np.random.default_rng(0))
+        probabilities = embed(self.network, some)[0]
         _refuse_collapse(np.bincount(self.recipe.decision.grades(probabilities.cpu().numpy())))
-
-    def _survey(self, rng: np.random.Generator) -> Knees:
-        return self.material.pool.take(rng.permutation(len(self.material.pool))[:_SURVEYED])
 
     def _draw_pairs(self, epoch: Epoch, count: int) -> tuple[Knees, Knees]:
         source, target, rng = self.material.train["source"], self.material.pool, epoch.rng
@@ -112,7 +110,9 @@ class Unsupervised(Method):
             np.resize(rng.permutation(len(knees)), count) for knees in (source, target)
         )
         if mix == "matched":
-            shares = embed(epoch.average, self._survey(rng))[0].mean(dim=0).cpu().numpy()
+            shares = (
+                embed(epoch.average, target.sample(_SURVEYED, rng))[0].mean(dim=0).cpu().numpy()
+            )
             source_rows = _with_mix(source.grades, shares, count, rng)
         elif mix == "balanced":
             guessed = embed(epoch.average, target)[0].argmax(dim=1).cpu().numpy()
