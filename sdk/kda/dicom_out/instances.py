@@ -12,14 +12,19 @@ from highdicom.sr import CodedConcept
 from numpy.typing import NDArray
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.sr.codedict import codes
-from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from kda.dicom_out import marks
+from kda.dicom_out import characters, marks
 from kda.dicom_out.origin import Origin
 from kda.dicom_out.report import SCHEME
 from kda.grader import Grader
+from kda.reading.radiograph import Laterality
 
-_UTF_8 = "ISO_IR 192"
+_LATERALITY = {
+    "left": {"Laterality": "L"},
+    "right": {"Laterality": "R"},
+    "both": {"ImageLaterality": "B"},
+    None: {"Laterality": ""},
+}
 
 
 def structured_report(name: str, origin: Origin, content: Dataset, grader: Grader) -> Dataset:
@@ -45,7 +50,7 @@ def structured_report(name: str, origin: Origin, content: Dataset, grader: Grade
 
 
 def secondary_capture(
-    name: str, origin: Origin, picture: NDArray[np.uint8], grader: Grader
+    name: str, origin: Origin, picture: NDArray[np.uint8], side: Laterality | None, grader: Grader
 ) -> Dataset:
     """An uncompressed secondary capture (PS3.3 A.8.1) of an (H, W, 3) RGB picture."""
     source = _reference(origin)
@@ -58,9 +63,6 @@ def secondary_capture(
         SeriesNumber=9002,
         ConversionType="WSD",
         ImageType=["DERIVED", "SECONDARY", "OTHER"],
-        # Both are type 2, and the overlay names each side.
-        PatientOrientation=[],
-        Laterality="",
         ImageComments=grader.card.notice,
         SourceImageSequence=[source],
         Rows=picture.shape[0],
@@ -72,7 +74,8 @@ def secondary_capture(
         BitsStored=8,
         HighBit=7,
         PixelRepresentation=0,
-        **origin.pixel_history,
+        **_LATERALITY[side],
+        **origin.pixel_facts,
     )
     capture.add_new("PixelData", "OB", picture.tobytes())
     _completed(capture, marks.derived_uid(name, "capture"), "KL overlay", origin, grader)
@@ -85,7 +88,10 @@ def _completed(
     instance: Dataset, series: str, title: str, origin: Origin, grader: Grader
 ) -> Dataset:
     """Add the patient, the study, the series and the equipment."""
-    date, time = f"{datetime.datetime.now():%Y%m%d %H%M%S.%f}".split()
+    # The study's offset holds for every time in the object (PS3.3 C.12.1.1.8).
+    offset = origin.subject.get("TimezoneOffsetFromUTC")
+    zone = datetime.datetime.strptime(offset, "%z").tzinfo if offset else None
+    date, time = f"{datetime.datetime.now(zone):%Y%m%d %H%M%S.%f}".split()
     shared = _item(
         **origin.subject,
         StudyInstanceUID=origin.study,
@@ -104,10 +110,13 @@ def _completed(
         DeviceUID=grader.card.uid,
     )
     instance.update(shared)
-    texts = (str(one.value) for one in instance.iterall() if one.VR in CUSTOMIZABLE_CHARSET_VR)
-    if not all(text.isascii() for text in texts):
-        instance.SpecificCharacterSet = _UTF_8
-    instance.file_meta = FileMetaDataset(_item(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
+    characters.declare(instance, origin.character_set.split("\\"))
+    meta = _item(
+        TransferSyntaxUID=uid.ExplicitVRLittleEndian,
+        ImplementationClassUID=marks.IMPLEMENTATION_CLASS,
+        ImplementationVersionName=marks.implementation_version(),
+    )
+    instance.file_meta = FileMetaDataset(meta)
     return instance
 
 

@@ -10,12 +10,19 @@ from kda.extras import DISTRIBUTION
 
 MANUFACTURER = "kda"
 MODEL_NAME = "kda knee grader"
+IMPLEMENTATION_CLASS = "2.25.274673574332714401080943702134939756962"
+"""Tells kda from other programs, in associations and files (PS3.7 D.3.3.2)."""
 
 
 @cache
 def software() -> str:
     """kda's version."""
     return version(DISTRIBUTION)
+
+
+def implementation_version() -> str:
+    """The name that goes with `IMPLEMENTATION_CLASS`."""
+    return f"KDA_{software()}"[:16]
 
 
 def digest(*parts: object) -> str:

@@ -64,8 +64,8 @@ def build(
         content = report.content(name, origin, result, grader.card, grader.sha256)[0]
         datasets = {".sr.dcm": instances.structured_report(name, origin, content, grader)}
         if film is not None:
-            drawn = picture.draw(film, result)
-            datasets[".sc.dcm"] = instances.secondary_capture(name, origin, drawn, grader)
+            drawn, side = picture.draw(film, result), picture.laterality(film, result)
+            datasets[".sc.dcm"] = instances.secondary_capture(name, origin, drawn, side, grader)
     return Objects(name, datasets)
 
 

@@ -1,16 +1,14 @@
 """What a result takes from the DICOM object that was graded."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from pydicom import Dataset, uid
-from pydicom.valuerep import DA, TM
 
-from kda.dicom_out import marks
+from kda.dicom_out import copying, marks
 from kda.reading.dicom import parsing
-from kda.reading.dicom.values import code, values
+from kda.reading.dicom.values import code
 from kda.reading.formats import sniff
 from kda.reading.quiet import quietly
 
@@ -26,10 +24,13 @@ FILM_CLASSES = (
 _TYPE_2_TEXT = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 # An archive may overwrite a study's attributes with those of its latest object.
 _OPTIONAL_TEXT = ("IssuerOfPatientID", "StudyDescription")
+_ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
 # Lossy compression is never undone (PS3.3 C.7.6.1.1.5), and de-identifiers look for burnt-in text.
 _INHERITED = {"LossyImageCompression": "01", "BurnedInAnnotation": "YES"}
+_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _SCANNER = ("Manufacturer", "ManufacturerModelName", "StationName")
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_OFFSET = r"(?!-0000)[+-](0[0-9]|1[0-4])[0-5][0-9]"
+_ORIENTATION = r"[APRLHF]{1,3}\\[APRLHF]{1,3}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Origin:
 
     Attributes:
         subject: Patient and study attributes by keyword. Missing type 2 ones are "".
-        pixel_history: What the source says of its pixels that holds for any picture of them.
+        character_set: Its terms, joined by backslashes.
+        pixel_facts: What the source says of its pixels that holds for any picture of them.
         scanner: The maker, model and station, as far as they are stated.
         own: Whether kda wrote the object.
     """
@@ -47,8 +49,9 @@ class Origin:
     instance: str
     series: str
     study: str
-    subject: Mapping[str, str] = field(repr=False)
-    pixel_history: Mapping[str, str]
+    subject: Mapping[str, Any] = field(repr=False)
+    character_set: str
+    pixel_facts: Mapping[str, str]
     scanner: str
     own: bool
 
@@ -69,40 +72,41 @@ class Origin:
     @classmethod
     def _of(cls, dataset: Dataset) -> Self:
         sop_class, instance, series, study = (
-            _uid(dataset, f"{level}UID")
+            copying.uid(dataset, f"{level}UID")
             for level in ("SOPClass", "SOPInstance", "SeriesInstance", "StudyInstance")
         )
-        scanner = " ".join(filter(None, (_text(dataset, keyword)[:64] for keyword in _SCANNER)))
-        own = marks.is_own(_text(dataset, "Manufacturer"), series, instance)
-        history = {key: value for key, value in _INHERITED.items() if code(dataset, key) == value}
-        return cls(sop_class, instance, series, study, _subject(dataset), history, scanner, own)
+        scanner = (copying.text(dataset, keyword)[:64] for keyword in _SCANNER)
+        return cls(
+            *(sop_class, instance, series, study),
+            subject=_subject(dataset),
+            character_set=copying.text(dataset, "SpecificCharacterSet"),
+            pixel_facts=_pixel_facts(dataset),
+            scanner=" ".join(filter(None, scanner)),
+            own=marks.is_own(copying.text(dataset, "Manufacturer"), series, instance),
+        )
 
 
-def _subject(dataset: Dataset) -> dict[str, str]:
+def _subject(dataset: Dataset) -> dict[str, Any]:
     sex = code(dataset, "PatientSex")
+    optional = {
+        **{keyword: copying.text(dataset, keyword) for keyword in _OPTIONAL_TEXT},
+        **{keyword: copying.issuer(dataset, keyword) for keyword in _ISSUERS},
+        "TimezoneOffsetFromUTC": copying.matching(dataset, "TimezoneOffsetFromUTC", _OFFSET),
+    }
     return {
-        **{keyword: _text(dataset, keyword) for keyword in _TYPE_2_TEXT},
-        **{keyword: text for keyword in _OPTIONAL_TEXT if (text := _text(dataset, keyword))},
+        **{keyword: copying.text(dataset, keyword) for keyword in _TYPE_2_TEXT},
+        **{keyword: value for keyword, value in optional.items() if value},
         "PatientSex": sex if sex in ("M", "F", "O") else "",
-        "PatientBirthDate": _moment(DA, _text(dataset, "PatientBirthDate").replace(".", "")),
-        "StudyDate": _moment(DA, _text(dataset, "StudyDate").replace(".", "")),
-        "StudyTime": _moment(TM, _text(dataset, "StudyTime").replace(":", "")),
+        "PatientBirthDate": copying.date(dataset, "PatientBirthDate"),
+        "StudyDate": copying.date(dataset, "StudyDate"),
+        "StudyTime": copying.time(dataset, "StudyTime"),
     }
 
 
-def _text(dataset: Dataset, keyword: str) -> str:
-    return _CONTROLS.sub("", str(next(iter(values(dataset, keyword)), ""))).strip()
-
-
-def _uid(dataset: Dataset, keyword: str) -> str:
-    """Leading zeros break the standard, but archives hold such UIDs, so they are kept."""
-    text = _text(dataset, keyword)
-    return text if re.fullmatch(r"[0-9.]{1,64}", text) else ""
-
-
-def _moment(kind: type[DA] | type[TM], text: str) -> str:
-    try:
-        kind(text)
-    except ValueError:
-        return ""
-    return text
+def _pixel_facts(dataset: Dataset) -> dict[str, str]:
+    facts = {key: value for key, value in _INHERITED.items() if code(dataset, key) == value}
+    meta = getattr(dataset, "file_meta", None) or Dataset()
+    if code(meta, "TransferSyntaxUID") in _ALWAYS_LOSSY:
+        facts["LossyImageCompression"] = "01"
+    facts["PatientOrientation"] = copying.matching(dataset, "PatientOrientation", _ORIENTATION)
+    return facts

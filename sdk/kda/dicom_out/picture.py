@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from kda import overlay
 from kda.reading import Radiograph
+from kda.reading.radiograph import Laterality
 from kda.results import Result
 from kda.windows import Box
 
@@ -27,3 +28,9 @@ class _Backdrop(Radiograph):
 def draw(film: Radiograph, result: Result) -> NDArray[np.uint8]:
     """As `kda.overlay.draw`."""
     return overlay.draw(_Backdrop(film.stored, film.tone, film.aspect), result)
+
+
+def laterality(film: Radiograph, result: Result) -> Laterality | None:
+    """What the film's tags say, unless the knees that were found cast doubt on it."""
+    allowed = ("left", "right") if film.laterality == "both" else (film.laterality,)
+    return film.laterality if all(knee.side in allowed for knee in result.knees) else None

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from pydicom import Dataset, dcmread, uid
-from pynetdicom import AE, evt
+from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
@@ -17,6 +17,7 @@ from kda.files import replacing
 from kda.node import outbox
 from kda.node.addresses import Destination
 from kda.node.disk import sync
+from kda.node.entity import entity
 from kda.node.outbox import Parcel
 from kda.node.settings import Settings
 from kda.node.state import State
@@ -26,6 +27,7 @@ _POLL_SECONDS = 0.2
 _LINGER_SECONDS = 0.5
 # How some archives answer an object that they hold already, as after a kill in mid-send.
 _DUPLICATE = 0x0111
+_TRANSIENT = 2
 _GONE = "The result's file is gone from the state folder."
 _SILENT = "The PACS broke off or did not answer."
 
@@ -63,9 +65,9 @@ class Sender:
         self._state = state
         self._destination = destination
         self._tls = settings.send_tls and settings.send_tls.context(listening=False)
-        self._ae = AE(settings.ae_title)
+        self._ae = entity(settings)
         self._ae.connection_timeout = min(settings.idle_seconds, 10)
-        self._ae.acse_timeout = self._ae.dimse_timeout = self._idle = settings.idle_seconds
+        self._ae.dimse_timeout = self._idle = settings.idle_seconds
         for sop_class in (uid.EnhancedSRStorage, uid.SecondaryCaptureImageStorage):
             self._ae.add_requested_context(
                 sop_class, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
@@ -137,6 +139,8 @@ class Sender:
                 tls_args=(self._tls, peer.host) if self._tls else None,
                 evt_handlers=[(evt.EVT_CONN_OPEN, self._tune)],
             )
+            if getattr(association.acceptor.primitive, "result", None) == _TRANSIENT:
+                raise KdaError("The PACS takes no more associations for now.")
             if association.is_rejected or (
                 association.rejected_contexts and not association.accepted_contexts
             ):

@@ -8,23 +8,25 @@ from functools import partial
 from typing import Any, cast
 
 from pydicom import Dataset, uid
-from pynetdicom import AE, evt
+from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from kda.dicom_out.origin import FILM_CLASSES
 from kda.errors import KdaError
+from kda.node.entity import entity
 from kda.node.intake import FullError, Intake
-from kda.node.streaming import MAX_PDU, BoundedSocket, Sink, StreamingProvider
+from kda.node.streaming import MAX_PDU, NO_DATA_SET, BoundedSocket, Sink, StreamingProvider
 from kda.reading.dicom.decoding import TRANSFER_SYNTAXES
 
 SUCCESS = 0x0000
+CLASS_NOT_SUPPORTED = 0x0122
 OUT_OF_RESOURCES = 0xA700
 CANNOT_UNDERSTAND = 0xC000
 
 _VERIFICATION = "1.2.840.10008.1.1"
 # A router that forwards whole studies sends kda's reports back, and must not jam on them.
-_REPORT_CLASSES = (uid.EnhancedSRStorage,)
+_CLASSES = (*FILM_CLASSES, uid.EnhancedSRStorage)
 _CALLER_NOT_RECOGNISED = (1, 1, 3)
 
 _log = logging.getLogger(__name__)
@@ -39,12 +41,12 @@ class Receiver:
         self._tls = settings.dicom_tls and settings.dicom_tls.context(listening=True)
         # Connections past the associations' limit still get an orderly rejection.
         self._connections = threading.Semaphore(2 * settings.max_associations)
-        self._ae = AE(settings.ae_title)
+        self._ae = entity(settings)
         self._ae.maximum_pdu_size = MAX_PDU
         self._ae.maximum_associations = settings.max_associations
-        self._ae.network_timeout = self._ae.acse_timeout = settings.idle_seconds
+        self._ae.network_timeout = settings.idle_seconds
         self._ae.add_supported_context(_VERIFICATION)
-        for sop_class in (*FILM_CLASSES, *_REPORT_CLASSES):
+        for sop_class in _CLASSES:
             self._ae.add_supported_context(sop_class, list(TRANSFER_SYNTAXES))
         server = self._ae.make_server(
             (settings.dicom_host, settings.dicom_port),
@@ -106,16 +108,24 @@ class Receiver:
 
 def _store(event: evt.Event) -> int | Dataset:
     sink = event.request.DataSet  # type: ignore[union-attr]
+    if not isinstance(sink, Sink):
+        return _failure(CANNOT_UNDERSTAND, NO_DATA_SET)
+    # pynetdicom passes on a request of any storage class, whatever its context was agreed for.
+    if event.request.AffectedSOPClassUID not in _CLASSES:  # type: ignore[union-attr]
+        sink.discard()
+        return _failure(CLASS_NOT_SUPPORTED, "The node takes no object of this class.")
     try:
-        if not isinstance(sink, Sink):
-            raise KdaError("The request has no data set.")
         sink.commit()
     except KdaError as error:
-        status = Dataset()
-        status.Status = OUT_OF_RESOURCES if isinstance(error, FullError) else CANNOT_UNDERSTAND
-        status.ErrorComment = str(error)[:64]
-        return status
+        full = isinstance(error, FullError)
+        return _failure(OUT_OF_RESOURCES if full else CANNOT_UNDERSTAND, str(error))
     return SUCCESS
+
+
+def _failure(code: int, comment: str) -> Dataset:
+    status = Dataset()
+    status.Status, status.ErrorComment = code, comment[:64]
+    return status
 
 
 class _Server(ThreadedAssociationServer):

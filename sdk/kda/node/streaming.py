@@ -9,26 +9,31 @@ import queue
 import select
 from typing import Any
 
+from pydicom.uid import UID
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
+from pynetdicom.pdu import A_ABORT_RQ
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
+from kda.dicom_out import marks
 from kda.errors import KdaError
 from kda.node.intake import Intake, Upload
 
 MAX_PDU = 2**20
+NO_DATA_SET = "The request has no data set."
 
 _MAX_COMMAND = 2**14
 _MAX_UNANSWERED = 4
+_INVALID_PDU_PARAMETER = (2, 6)
 _SOCKET_POLL = 0.005
 _MESSAGE_POLL = 0.02
 
 
 class BoundedSocket(AssociationSocket):
-    """Reads a PDU at once, and ends the connection over one that is too long."""
+    """Reads a PDU at once, and aborts over one that is too long."""
 
     @property
     def ready(self) -> bool:
@@ -42,8 +47,13 @@ class BoundedSocket(AssociationSocket):
         return super().ready
 
     def recv(self, nr_bytes: int) -> bytearray:
+        if self.socket is None:
+            raise OSError("The connection is closed.")
         # Some senders leave the headers out of their count.
-        if nr_bytes > MAX_PDU + 1024 or self.socket is None:
+        if nr_bytes > MAX_PDU + 1024:
+            abort = A_ABORT_RQ()
+            abort.source, abort.reason_diagnostic = _INVALID_PDU_PARAMETER
+            self.socket.sendall(abort.encode())
             raise OSError("The PDU is too long.")
         buffer = bytearray(nr_bytes)
         view, filled = memoryview(buffer), 0
@@ -64,8 +74,8 @@ class Sink(io.BytesIO):
         self._error: KdaError | None = None
 
     def write(self, data: Any) -> int:
-        """After a refusal the rest is dropped, as DICOM can answer only a whole message."""
-        if self._error is None:
+        """After a refusal the rest is dropped, as pynetdicom answers only a whole message."""
+        if data and self._error is None:
             try:
                 (self._upload or self._begin()).write(data)
             except KdaError as error:
@@ -76,7 +86,7 @@ class Sink(io.BytesIO):
     def commit(self) -> None:
         """Queue the film, or raise what `Upload` raised."""
         if self._error or self._upload is None:
-            raise self._error or KdaError("The request has no data set.")
+            raise self._error or KdaError(NO_DATA_SET)
         with self._upload:
             self._upload.commit()
 
@@ -96,6 +106,8 @@ class Sink(io.BytesIO):
                 sop_class_uid=command.AffectedSOPClassUID,
                 sop_instance_uid=command.AffectedSOPInstanceUID,
                 transfer_syntax=syntaxes[self._message.context_id],
+                implementation_uid=UID(marks.IMPLEMENTATION_CLASS),
+                implementation_version=marks.implementation_version(),
             )
             head = bytes(128) + b"DICM" + encode_file_meta(meta)
         except (AttributeError, KeyError, TypeError, ValueError):

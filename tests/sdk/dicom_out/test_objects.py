@@ -1,3 +1,4 @@
+import datetime
 import logging
 from dataclasses import replace
 
@@ -5,10 +6,10 @@ import highdicom as hd
 import numpy as np
 import pytest
 from PIL import Image
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 
 from kda import Grader, Knee, ModelError, Result, overlay
-from kda.dicom_out import write_objects
+from kda.dicom_out import marks, write_objects
 from kda.reading import read
 from tests.dicom_files import dicom_bytes, dicom_dataset
 from tests.sdk.node.making import edited_model, film, knee
@@ -92,6 +93,66 @@ def test_the_capture_admits_to_its_sources_lossy_past_and_burnt_in_text(write):
     assert "LossyImageCompression" not in dcmread(write(film()).paths[1])
 
 
+def test_a_lossy_syntax_counts_though_the_source_does_not_admit_to_it(write):
+    dataset = film(0, uid.JPEGBaseline8Bit)
+    dataset.pop("LossyImageCompression", None)
+    assert dcmread(write(dataset).paths[1]).LossyImageCompression == "01"
+
+
+@pytest.mark.parametrize(
+    ("tagged", "knees", "expected"),
+    [
+        ("L", (LEFT,), ("L", None)),
+        ("B", (IMPLANT, LEFT), (None, "B")),
+        ("L", (IMPLANT, LEFT), ("", None)),
+        ("R", (replace(LEFT, side="unknown"),), ("", None)),
+    ],
+)
+def test_the_capture_states_the_side_unless_it_is_in_doubt(write, tagged, knees, expected):
+    dataset = film(ImageLaterality=tagged, PatientOrientation=["L", "F"])
+    path = write(dataset, replace(GRADED, knees=knees)).paths[1]
+    capture = dcmread(path)
+    assert (capture.get("Laterality"), capture.get("ImageLaterality")) == expected
+    assert capture.PatientOrientation == ["L", "F"]
+    assert_conforms(path)
+
+
+def test_an_id_with_a_backslash_is_not_cut_down_to_another(write):
+    for path in write(film(PatientID="12\\345", AccessionNumber="7\\1")).paths:
+        assert b"12\\345" in path.read_bytes() and dcmread(path).AccessionNumber == ["7", "1"]
+
+
+def test_ids_keep_their_issuers(write):
+    issuer = Dataset()
+    issuer.UniversalEntityID, issuer.UniversalEntityIDType = "2.25.7", "ISO"
+    issuers = dict.fromkeys(
+        ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence"), (issuer,)
+    )
+    for path in write(film(**issuers)).paths:
+        assert [dcmread(path)[keyword][0] for keyword in issuers] == [issuer, issuer]
+        assert_conforms(path)
+
+
+@pytest.mark.parametrize("offset", ["+1400", "-1130"])
+def test_every_time_is_in_the_studys_zone(write, offset):
+    before = datetime.datetime.now(datetime.UTC)
+    for one in map(dcmread, write(film(TimezoneOffsetFromUTC=offset)).paths):
+        stated = one.ContentDate + one.ContentTime + one.TimezoneOffsetFromUTC
+        made = datetime.datetime.strptime(stated, "%Y%m%d%H%M%S.%f%z")
+        assert before <= made <= datetime.datetime.now(datetime.UTC)
+
+
+@pytest.mark.parametrize(
+    ("terms", "name"),
+    [("ISO_IR 13", "ｽｽﾞｷ^ﾊﾅ"), (["ISO 2022 IR 13", "ISO 2022 IR 87"], "ｽｽﾞｷ^ﾊﾅ=鈴木^花")],
+)
+def test_half_width_katakana_keep_their_character_set_if_all_else_fits_it(write, terms, name):
+    dataset = film(SpecificCharacterSet=terms, PatientName=name)
+    for result, expected in ((GRADED, terms), (Result("", "refused", "무릎"), "ISO_IR 192")):
+        report = dcmread(write(dataset, result).paths[0])
+        assert (report.SpecificCharacterSet, report.PatientName) == (expected, name)
+
+
 def test_a_reason_in_any_script_survives(write):
     report = hd.sr.srread(write(film(), Result("", "refused", "Not 膝.")).paths[0])
     (group,) = report.content.get_image_measurement_groups()
@@ -115,6 +176,7 @@ def test_both_objects_conform_and_are_marked_new_series_of_the_study(write, grad
         assert (one.StudyInstanceUID, one.PatientID) == (dataset.StudyInstanceUID, "P0042")
         assert one.AccessionNumber == one.StudyID == "" and not one["PatientBirthDate"].value
         assert (one.DeviceUID, one.SoftwareVersions[1]) == (grader.card.uid, grader.sha256)
+        assert one.file_meta.ImplementationClassUID == marks.IMPLEMENTATION_CLASS
         assert one.ContentQualification == "RESEARCH" and "research use" in one.SeriesDescription
     for path in paths:
         assert_conforms(path)
@@ -152,6 +214,15 @@ def test_malformed_attributes_are_mended_or_left_empty(write):
         assert (one.StudyDate, one.StudyTime) == ("20200131", "103000")
         assert not (one.PatientSex or one.PatientBirthDate or one.PatientName)
         assert_conforms(path)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_flaws_that_pydicom_lets_pass_are_not_copied(write):
+    odd = {"StudyDate": "2020 1 1", "StudyTime": "103000.", "TimezoneOffsetFromUTC": "CET"}
+    for path in write(film(SpecificCharacterSet="ISO_IR 100", StudyID="a\x92b", **odd)).paths:
+        one = dcmread(path)
+        assert (one.StudyDate, one.StudyTime, one.StudyID) == ("", "103000", "ab")
+        assert "TimezoneOffsetFromUTC" not in one
 
 
 def test_uids_follow_the_film_and_the_model(write, tmp_path):

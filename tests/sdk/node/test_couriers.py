@@ -11,8 +11,8 @@ from kda.node import outbox, retry
 from kda.node.chores import Chores
 from kda.node.couriers import Sender, fill_folder
 from kda.node.settings import Tls
-from tests.sdk.node.making import finish
-from tests.sdk.node.peers import Pacs
+from tests.sdk.node.making import film, finish
+from tests.sdk.node.peers import Pacs, association
 
 
 @pytest.fixture
@@ -58,6 +58,21 @@ def test_an_object_that_is_rejected_for_good_is_kept_and_blocks_no_other(sending
     assert retry(intake.state.root) == (0, 2)
     sender.step()
     assert waiting(intake) == []
+
+
+def test_a_busy_pacs_is_not_taken_for_one_that_bars_the_node(sending, pacs):
+    pacs._ae.maximum_associations = 1
+    pacs.start()
+    intake, sender = sending(pacs)
+    finish(intake, "a")
+    with (
+        association(
+            pacs.port,
+            film(SOPClassUID=uid.SecondaryCaptureImageStorage, syntax=uid.ImplicitVRLittleEndian),
+        ),
+        pytest.raises(KdaError, match="for now"),
+    ):
+        sender.step()
 
 
 def test_an_object_that_the_pacs_holds_already_is_delivered(sending, pacs):

@@ -14,6 +14,7 @@ from pynetdicom import AE, ALL_TRANSFER_SYNTAXES
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 
+from kda.dicom_out import marks
 from kda.node.receiver import Receiver
 from kda.node.settings import Tls
 from kda.reading import read
@@ -96,15 +97,50 @@ def test_a_sender_waits_for_a_place_in_the_queue(listen):
     assert store(port, film()) == [0]
 
 
-def test_a_transfer_that_breaks_off_leaves_nothing(listen):
-    intake, port = listen(max_queue=1)
-    dataset, request, message = film(), C_STORE(), C_STORE_RQ()
+def fragments(sop_class):
+    """A C-STORE request on the second presentation context."""
+    request, message = C_STORE(), C_STORE_RQ()
     request.MessageID, request.Priority = 1, 2
-    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = dataset.SOPClassUID, "1.2"
+    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = sop_class, "1.2"
     request.DataSet = io.BytesIO(bytes(50_000))
     message.primitive_to_message(request)
+    return list(message.encode_msg(3, 16_000))
+
+
+def status_after(port, parts):
+    with association(port, film()) as opened:
+        for fragment in parts:
+            opened.dul.send_pdu(fragment)
+        return opened.dimse.get_msg(block=True)[1].Status
+
+
+def test_a_class_that_was_not_agreed_is_refused(listen):
+    intake, port = listen(max_queue=1)
+    assert status_after(port, fragments(uid.CTImageStorage)) == 0x0122
+    assert stored(intake) == [] and store(port, film()) == [0]
+
+
+def test_an_empty_data_set_is_not_acknowledged(listen):
+    intake, port = listen()
+    command, *_, last = fragments(film().SOPClassUID)
+    last.presentation_data_value_list[:] = [(3, b"\x02")]
+    assert status_after(port, [command, last]) == 0xC000
+    assert stored(intake) == []
+
+
+def test_it_names_its_own_implementation(listen):
+    intake, port = listen()
+    with association(port, dataset := film()) as opened:
+        opened.send_c_store(dataset)
+        assert opened.acceptor.implementation_class_uid == marks.IMPLEMENTATION_CLASS
+    assert dcmread(stored(intake)[0]).file_meta.ImplementationVersionName.startswith("KDA_")
+
+
+def test_a_transfer_that_breaks_off_leaves_nothing(listen):
+    intake, port = listen(max_queue=1)
+    dataset = film()
     with association(port, dataset) as opened:
-        for fragment in list(message.encode_msg(3, 16_000))[:-1]:
+        for fragment in fragments(dataset.SOPClassUID)[:-1]:
             opened.dul.send_pdu(fragment)
         until(lambda: stored(intake))
         opened.abort()
@@ -112,9 +148,15 @@ def test_a_transfer_that_breaks_off_leaves_nothing(listen):
     assert store(port, dataset) == [0]
 
 
-def test_an_overlong_pdu_and_a_silent_peer_are_cut_off(listen):
+def test_an_overlong_pdu_is_aborted(listen):
+    with socket.create_connection((HOST, listen()[1]), PATIENCE) as peer:
+        peer.sendall(struct.pack(">BBL", 1, 0, 2**31))
+        assert peer.makefile("rb").read() == struct.pack(">BxLxxBB", 7, 4, 2, 6)
+
+
+def test_a_silent_peer_is_cut_off(listen):
     _, port = listen(idle_seconds=1)
-    for opening in (struct.pack(">BBL", 1, 0, 2**31), b"\x01\x00", b""):
+    for opening in (b"\x01\x00", b""):
         with socket.create_connection((HOST, port), PATIENCE) as peer:
             peer.sendall(opening)
             assert peer.recv(1) == b""
