@@ -33,7 +33,9 @@ def decode_jpeg_ls(stream: bytes, layout: Layout) -> Pixels:
     header = jpeg.read_header(stream)
     layout.expect(header.height, header.width, header.channels)
     # CharLS takes seconds to give up on a stream that stops with no marker.
-    pixels = imagecodecs.jpegls_decode(jpeg.before_end(stream, header) + jpeg.END)
+    if not stream.endswith((jpeg.END, jpeg.END + b"\0")):
+        stream = jpeg.before_end(stream, header) + jpeg.END
+    pixels = imagecodecs.jpegls_decode(stream)
     if pixels.shape[:2] != (layout.rows, layout.columns):
         pixels = np.moveaxis(pixels, 0, 2)
     return _unpacked(pixels, layout, min(header.precision, layout.bits_stored))
