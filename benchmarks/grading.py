@@ -5,19 +5,16 @@
     python benchmarks/grading.py FILMS --flat 50000     # only kda's memory over that many files
 
 FILMS is a folder of whole knee films, which are enlarged to 2500 x 3000 16-bit DICOM. The set
-`kneekl` must be present. The plain script decodes JPEG Lossless and JPEG-LS with the fastest
+`kneekl` must be present. The plain script decodes each compressed film with the fastest
 pydicom plugin installed, so first: pip install pylibjpeg pylibjpeg-libjpeg pyjpegls python-gdcm
 """
 
-import argparse
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -25,22 +22,14 @@ import imagecodecs
 import numpy as np
 import psutil
 import pydicom
+from measuring import KDA, parser_for, run, seconds, show, start
 from node import FULL_SIZE, Film
 from plain_script import plain_grader, resnet18, resnet18_weights
 from pydicom import uid
 
 import kda
 from kda.data import load_set
-from kda.files import cache_folder
 
-# The peak that the system reports for a child can be its parent's, so each child states its own.
-PEAK = """
-import atexit, sys
-from pathlib import Path
-status = Path("/proc/self/status")
-atexit.register(lambda: print(status.read_text().split("VmHWM:")[1].split()[0]))
-"""
-KDA = "from kda_cli.app import main; main(['grade', *sys.argv[1:]])"
 PLAIN = """
 import plain_script
 given, plugin, maker, model, *provider = sys.argv[1:]
@@ -87,64 +76,75 @@ def mixed_folder(folder, crops, films, count):
     return folder
 
 
-def seconds(function, *arguments):
-    started = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - started
-
-
-def start(script, *arguments):
-    # Both sides get compiled bytecode, as after a normal install.
-    bytecode = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache_folder() / "bytecode"}
-    return subprocess.Popen(
-        [sys.executable, "-c", PEAK + script, *map(str, arguments)],
-        cwd=Path(__file__).parent,
-        env=os.environ | bytecode,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-
-
-def run(*command):
-    """Run a script to its end; return its seconds and its peak megabytes."""
-    started = time.perf_counter()
-    with start(*command) as process:
-        printed = process.stdout.read()
-    if process.returncode:
-        sys.exit(process.returncode)
-    return time.perf_counter() - started, int(printed.split()[-1]) / 1024
-
-
-def show(name, target, times, peaks):
-    fast, slow = (1000 * statistics.median(kept) for kept in times)
-    print(
-        f"{name:34} kda {fast:8.1f} ms {peaks[0]:4.0f} MB   plain {slow:8.1f} ms {peaks[1]:4.0f} MB"
-        f"   {slow / fast:4.1f}x (target {target}x)",
-        flush=True,
-    )
-
-
 class Rivals:
     """kda and the plain script. They alternate, so a change in the machine's speed hits both."""
 
-    def __init__(self, model, provider, rounds):
-        self._grader, self._rounds = kda.Grader(model, provider=provider), rounds
-        self._plain = plain_grader(resnet18(), self._grader.provider)
-        self._options = ["--provider", provider, *(["--model", model] if model else [])]
+    def __init__(self, options, folder):
+        self._options, self._folder = options, folder
+        self._grader = kda.Grader(options.model, provider=options.provider)
 
-    def commands(self, path, plugin=""):
-        plain = PLAIN, path, plugin, "plain_grader", resnet18(), self._grader.provider
-        return (KDA, path, *self._options), plain
+    @cached_property
+    def films(self):
+        return [
+            Film(self._folder / f"{number}.dcm", image, FULL_SIZE).path
+            for number, image in enumerate(sorted(self._options.films.iterdir())[::27])
+        ]
+
+    @cached_property
+    def crops(self):
+        return [sample.path for sample in load_set("kneekl").select("train")]
 
     def loaded(self, name, target, paths, plugin=""):
         """Each file with the model already open. The peaks are those of a process given one."""
+        plain = plain_grader(resnet18(), self._grader.provider)
         times = [[], []]
-        functions = self._graded, lambda path: self._plain(path, plugin)
-        for _ in range(self._rounds):
+        functions = self._graded, lambda path: plain(path, plugin)
+        for _ in range(self._options.rounds):
             for kept, function in zip(times, functions, strict=True):
                 time.sleep(0.2)  # until the other's threads have stopped spinning
                 kept.extend(seconds(function, path) for path in paths)
-        show(name, target, times, [run(*one)[1] for one in self.commands(paths[0], plugin)])
+        peaks = [run(*one).peak for one in (self._kda(paths[0]), self._plain(paths[0], plugin))]
+        show(name, target, [1000 * statistics.median(kept) for kept in times], peaks)
+
+    def encoded(self, name, target, syntax):
+        """One compressed film, against the fastest pydicom plugin that is installed."""
+        path = compressed(self.films[0], syntax)
+        if plugin := fastest_plugin(path, syntax):
+            self.loaded(f"As {name} ({plugin})", target, [path], plugin)
+        else:
+            print(f"As {name}: pydicom has no plugin for it; see --help.")
+
+    def folder(self, target):
+        count = self._options.files
+        mixed = mixed_folder(self._folder / "mixed", self.crops, self.films, count)
+        commands = self._kda(mixed), self._plain(mixed)
+        by_command(f"{count:,} mixed files, by command", target, commands, 1)
+
+    def cold(self, target):
+        commands = (
+            self._kda(self.films[0]),
+            (PLAIN, self.films[0], "", "torch_grader", resnet18_weights()),
+        )
+        for command in commands:
+            run(*command)  # so that both are compiled, and in the disk cache
+        by_command("Cold start, against torch", target, commands, self._options.rounds)
+
+    def flat(self, count):
+        """Print kda's memory as it grades a large folder."""
+        mixed = mixed_folder(self._folder / "mixed", self.crops, self.films, count)
+        with start(*self._kda(mixed)) as process:
+            for done, _ in enumerate(islice(process.stdout, count - 20), 1):
+                if done % (count // 10) == 0 or done == count - 20:
+                    held = psutil.Process(process.pid).memory_info().rss / 2**20
+                    print(f"After {done:6,} files: {held:.0f} MB", flush=True)
+            print(f"Peak: {int(process.stdout.read().split()[-1]) / 1024:.0f} MB")
+
+    def _kda(self, path):
+        model = ["--model", self._options.model] if self._options.model else []
+        return KDA, "grade", path, "--provider", self._options.provider, *model
+
+    def _plain(self, path, plugin=""):
+        return PLAIN, path, plugin, "plain_grader", resnet18(), self._grader.provider
 
     def _graded(self, path):
         if self._grader.grade(path).status != "graded":
@@ -152,58 +152,40 @@ class Rivals:
 
 
 def by_command(name, target, commands, rounds):
-    figures = np.array([[run(*command) for command in commands] for _ in range(rounds)])
-    show(name, target, figures[..., 0].T, figures[..., 1].max(axis=0))
+    sides = list(zip(*([run(*one) for one in commands] for _ in range(rounds)), strict=True))
+    times = [statistics.median(cost.seconds for cost in side) for side in sides]
+    show(name, target, [1000 * one for one in times], [max(c.peak for c in one) for one in sides])
 
 
-def flat(command, count):
-    with start(*command) as process:
-        for done, _ in enumerate(islice(process.stdout, count - 20), 1):
-            if done % (count // 10) == 0 or done == count - 20:
-                held = psutil.Process(process.pid).memory_info().rss / 2**20
-                print(f"After {done:6,} files: {held:.0f} MB", flush=True)
-        print(f"Peak: {int(process.stdout.read().split()[-1]) / 1024:.0f} MB")
+ROWS = {
+    "dicom": lambda rivals: rivals.loaded("2500 x 3000 DICOM", 6, rivals.films),
+    "jpeg-2000": lambda rivals: rivals.encoded("JPEG 2000", 3, uid.JPEG2000Lossless),
+    "jpeg-lossless": lambda rivals: rivals.encoded("JPEG Lossless", 1.5, uid.JPEGLosslessSV1),
+    "jpeg-ls": lambda rivals: rivals.encoded("JPEG-LS", 1.5, uid.JPEGLSLossless),
+    "crop": lambda rivals: rivals.loaded("PNG crop", 2, rivals.crops[:100]),
+    "folder": lambda rivals: rivals.folder(3),
+    "cold": lambda rivals: rivals.cold(4),
+}
 
 
-def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+def add_options(parser):
     parser.add_argument("films", type=Path)
-    parser.add_argument("--model", type=lambda text: Path(text).resolve())
-    parser.add_argument("--provider", default="cpu")
-    parser.add_argument("--flat", type=int, metavar="FILES")
+    parser.add_argument("--model", type=Path, help="to grade with")
+    parser.add_argument("--provider", default="cpu", help="to grade on")
     parser.add_argument("--files", type=int, default=2000, help="in the mixed folder")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    rivals = Rivals(options.model, options.provider, options.rounds)
+    parser.add_argument("--rounds", type=int, default=5, help="of each grading row")
 
+
+def measure(options, rows):
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        images = sorted(options.films.iterdir())[::27]
-        films = [Film(folder / f"{n}.dcm", one, FULL_SIZE).path for n, one in enumerate(images)]
-        crops = [sample.path for sample in load_set("kneekl").select("train")]
-        mixed = mixed_folder(folder / "mixed", crops, films, options.flat or options.files)
-        if options.flat:
-            flat(rivals.commands(mixed)[0], options.flat)
-            return
-
-        rivals.loaded("2500 x 3000 DICOM", 6, films)
-        rivals.loaded("As JPEG 2000", 3, [compressed(films[0], uid.JPEG2000Lossless)])
-        for name, syntax in ("JPEG Lossless", uid.JPEGLosslessSV1), ("JPEG-LS", uid.JPEGLSLossless):
-            path = compressed(films[0], syntax)
-            if plugin := fastest_plugin(path, syntax):
-                rivals.loaded(f"As {name} ({plugin})", 1.5, [path], plugin)
-            else:
-                print(f"As {name}: pydicom has no plugin for it; see --help.")
-        rivals.loaded("PNG crop", 2, crops[:100])
-        by_command(f"{options.files:,} mixed files, by command", 3, rivals.commands(mixed), 1)
-
-        on_torch = PLAIN, films[0], "", "torch_grader", resnet18_weights()
-        run(*on_torch)  # so that torch is compiled, and in the disk cache
-        cold = rivals.commands(films[0])[0], on_torch
-        by_command("Cold start, against torch", 4, cold, options.rounds)
+        rivals = Rivals(options, Path(scratch))
+        for row in rows:
+            row(rivals)
 
 
 if __name__ == "__main__":
-    main()
+    parser = parser_for(__doc__)
+    add_options(parser)
+    parser.add_argument("--flat", type=int, metavar="FILES")
+    given = parser.parse_args()
+    measure(given, [partial(Rivals.flat, count=given.flat)] if given.flat else ROWS.values())

@@ -27,10 +27,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
-import numpy as np
 import psutil
+from made_sets import write_dicom
 from plain_script import plain_grader, resnet18
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, _config, evt
 
 from kda.files import data_folder
@@ -55,18 +55,7 @@ class Film:
 
     def __init__(self, path: Path, image: Path, size: tuple[int, int]) -> None:
         grey = cv2.imread(str(image), cv2.IMREAD_GRAYSCALE)
-        dataset = Dataset()
-        dataset.file_meta = FileMetaDataset()
-        dataset.SOPClassUID = uid.DigitalXRayImageStorageForPresentation
-        dataset.SOPInstanceUID = film_uid(0)
-        dataset.StudyInstanceUID, dataset.SeriesInstanceUID = uid.generate_uid(), uid.generate_uid()
-        dataset.Modality, dataset.PatientID = "DX", "BENCHMARK"
-        dataset.WindowCenter, dataset.WindowWidth = 2048, 4096
-        # The spacing undoes the stretch to `size`.
-        dataset.PixelSpacing = [round(400 * grey.shape[i] / 1024 / size[1 - i], 5) for i in (0, 1)]
-        pixels = cv2.resize(grey.astype(np.uint16) * 16, size)
-        dataset.set_pixel_data(pixels, "MONOCHROME2", 12, generate_instance_uid=False)
-        dataset.save_as(path, enforce_file_format=True)
+        write_dicom(path, grey, size, film_uid(0))
         self.path = path
 
     def become(self, number: int) -> str:

@@ -28,6 +28,7 @@ from kda_models.recipes import for_task
 EPOCHS = 2
 RATE = 0.003
 BATCH = 32
+RECIPE = kda_models.make_recipe("paper", size=128)
 
 
 class Peer(torch.nn.Module):
@@ -41,9 +42,13 @@ class Peer(torch.nn.Module):
         return self.network(images)[0]
 
 
-def their_run(method, source, target, recipe):
+def load_pair(paths):
+    return [load_set(path, task="classes") for path in paths]
+
+
+def their_run(method, source, target):
     """Accuracy, and images passed forward per second."""
-    recipe = for_task(recipe, "classes", len(source.classes), colour=True)
+    recipe = for_task(RECIPE, "classes", len(source.classes), colour=True)
     known, unknown, test = (
         load_knees(labelled.select(split), recipe.preprocessing, split, "classes")
         for labelled, split in ((source, "train"), (target, "train"), (target, "test"))
@@ -69,14 +74,14 @@ def their_run(method, source, target, recipe):
     return (answers == test.grades).mean(), speed
 
 
-def our_run(method, source, target, recipe):
+def our_run(method, source, target):
     """The same, through the exported file."""
     images = len(source.select("train")) // BATCH * BATCH
-    schedule = replace(recipe.alignment.schedule, epochs=EPOCHS)
-    alignment = replace(recipe.alignment, schedule=schedule, warm_up=0, images=images)
+    schedule = replace(RECIPE.alignment.schedule, epochs=EPOCHS)
+    alignment = replace(RECIPE.alignment, schedule=schedule, warm_up=0, images=images)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         run = kda_models.adapt(
-            source, target, method=method, recipe=replace(recipe, alignment=alignment)
+            source, target, method=method, recipe=replace(RECIPE, alignment=alignment)
         )
         accuracy = kda.evaluate(target, kda_export.export(run).path, split="test").accuracy
         views = 3 if method == "cjda" else 2
@@ -85,12 +90,11 @@ def our_run(method, source, target, recipe):
 
 if __name__ == "__main__":
     console.quiet = True
-    sets = [load_set(path, task="classes") for path in sys.argv[1:3]]
-    paper = kda_models.make_recipe("paper", size=128)
-    theirs = {method: their_run(method, *sets, paper) for method in ("mcc", "dann")}
+    sets = load_pair(sys.argv[1:3])
+    theirs = {method: their_run(method, *sets) for method in ("mcc", "dann")}
     print("| Method | kda accuracy | skada accuracy | kda images/s | skada images/s | Ratio |")
     for method in ("mcc", "dann", "cjda"):
-        accuracy, speed = our_run(method, *sets, paper)
+        accuracy, speed = our_run(method, *sets)
         peer_accuracy, peer_speed = theirs.get(method, theirs["dann"])
         print(
             f"| {method} | {accuracy:.3f} | {peer_accuracy:.3f} | {speed:.0f} | {peer_speed:.0f} "

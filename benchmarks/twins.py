@@ -15,12 +15,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from made_sets import varied
 
 from kda.data import check_set, load_set
 from kda.data.splits import sharing
 
 COPY_EVERY = 20
-WARP_KNOTS = 8
 
 
 def pairs(groups: Iterable[Sequence[Path]]) -> set[tuple[Path, Path]]:
@@ -58,7 +58,6 @@ def write_large_set(folder: Path, count: int) -> set[tuple[Path, Path]]:
     random = np.random.default_rng(0)
     samples = load_set("kneekl").samples
     planted = set()
-    grid = np.dstack(np.meshgrid(np.arange(224), np.arange(224))).astype(np.float32)
     previous, image = folder, np.empty(0)
     for number in range(count):
         sample = samples[number % len(samples)]
@@ -69,10 +68,7 @@ def write_large_set(folder: Path, count: int) -> set[tuple[Path, Path]]:
             planted |= pairs([[previous, path]])
         else:
             source = cv2.resize(cv2.imread(str(sample.path), cv2.IMREAD_GRAYSCALE), (224, 224))
-            knots = random.normal(0, 5, (WARP_KNOTS, WARP_KNOTS, 2)).astype(np.float32)
-            warp = grid + cv2.resize(knots, (224, 224), interpolation=cv2.INTER_CUBIC)
-            warped = cv2.remap(source, warp, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
-            image = (warped + random.normal(0, 2, warped.shape)).clip(0, 255)
+            image = varied(source, random)
         cv2.imwrite(str(path), image.astype(np.uint8))
         previous = path
     return planted
