@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as engine
 
+from kda.errors import RunError
 from kda_models.device import training_device
 from kda_models.progress import console
 
@@ -37,7 +38,7 @@ def joined() -> Iterator[None]:
         yield
         return
     if not engine.is_initialized():
-        engine.init_process_group("nccl" if training_device().type == "cuda" else "gloo")
+        _exchange(engine.init_process_group, "nccl" if training_device().type == "cuda" else "gloo")
         atexit.register(engine.destroy_process_group)
     console.quiet |= not is_leader()
     token = _together.set(True)
@@ -45,7 +46,7 @@ def joined() -> Iterator[None]:
         yield
     finally:
         _together.reset(token)
-    engine.barrier()
+    _exchange(engine.barrier)
 
 
 def by_leader(work: Callable[[], T]) -> T:
@@ -53,7 +54,7 @@ def by_leader(work: Callable[[], T]) -> T:
     if _size() == 1:
         return work()
     result: list[Any] = [work() if is_leader() else None]
-    engine.broadcast_object_list(result)
+    _exchange(engine.broadcast_object_list, result)
     return result[0]  # type: ignore[no-any-return]
 
 
@@ -68,7 +69,7 @@ def shared(forward: Callable[[Tensor], Sequence[Tensor]], images: Tensor) -> Seq
     for part in forward(images[mine]):
         whole = part.new_zeros(len(images), *part.shape[1:])
         whole[mine] = part.detach()
-        engine.all_reduce(whole)
+        _exchange(engine.all_reduce, whole)
         # This adds nothing to the value. It makes the mean of the gradients the whole batch's.
         whole[mine] += size * (part - part.detach())
         wholes.append(whole)
@@ -82,7 +83,7 @@ def average(tensors: Iterable[Tensor | None]) -> None:
     floats = [one for one in tensors if one is not None and one.is_floating_point()]
     if floats:
         flat = torch.cat([one.flatten() for one in floats]) / _size()
-        engine.all_reduce(flat)
+        _exchange(engine.all_reduce, flat)
         for one, mean in zip(floats, flat.split([one.numel() for one in floats]), strict=True):
             one.copy_(mean.view(one.shape))
 
@@ -98,6 +99,18 @@ def share_batch_norm(network: nn.Module) -> None:
 def launched() -> bool:
     """Whether a launcher started several processes."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _exchange(call: Callable[..., object], *arguments: object) -> None:
+    try:
+        call(*arguments)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:  # gloo raises nothing narrower
+        raise RunError(
+            "Another process of this run has ended or cannot be reached; see its host's "
+            "messages, then repeat the command to resume."
+        ) from error
 
 
 def _size() -> int:

@@ -12,9 +12,11 @@ from kda_models import Run
 SCRIPT = """
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
+import kda
 import kda_export
 import kda_models
 from kda_models import device, distributed
@@ -44,6 +46,12 @@ for backbone, method in [
     )
 if distributed.is_leader():
     kda_export.export(f"{out}/merge")
+else:
+    try:
+        with distributed.joined():
+            pass
+    except kda.RunError as error:
+        Path("abandoned.txt").write_text(str(error))
 """
 
 
@@ -86,3 +94,7 @@ def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
     assert two.log[-1]["loss"] == pytest.approx(one.log[-1]["loss"], rel=0.2)
     assert two.members == one.members
     assert Grader(two.folder / "model.onnx").card.method == "merge"
+
+
+def test_a_process_that_is_left_alone_ends_in_one_sentence(trained):
+    assert "Another process of this run has ended" in (trained / "abandoned.txt").read_text()
