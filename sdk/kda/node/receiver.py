@@ -111,7 +111,7 @@ def _store(event: evt.Event) -> int | Dataset:
     if not isinstance(sink, Sink):
         return _failure(CANNOT_UNDERSTAND, NO_DATA_SET)
     # pynetdicom passes on a request of any storage class, whatever its context was agreed for.
-    if event.request.AffectedSOPClassUID not in _CLASSES:  # type: ignore[union-attr]
+    if event.request.AffectedSOPClassUID not in _CLASSES:
         sink.discard()
         return _failure(CLASS_NOT_SUPPORTED, "The node takes no object of this class.")
     try:
