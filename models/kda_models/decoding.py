@@ -1,5 +1,6 @@
 """A run's sets as crops: which images it takes, and what is recorded of them."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -57,6 +58,14 @@ class Decoded:
     def fingerprints(self, domain: Domain) -> list[bytes]:
         """Of every image of a set that the run opens."""
         return [image for knees in self._of(domain) for image in knees.fingerprints]
+
+    def digest(self) -> str:
+        """A hash of the images, labels and groups in their order, wherever the files lie."""
+        parts = [
+            (knees.fingerprints, knees.grades.tolist(), [one.group for one in knees.samples])
+            for knees in (*self.train.values(), *self.val.values(), self.pool)
+        ]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def refusals(self) -> dict[Domain, int]:
         """How many images of each set are left out."""

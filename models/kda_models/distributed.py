@@ -6,16 +6,18 @@ answers. So each computes the one loss of the whole batch, and no method knows o
 
 import atexit
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as engine
 
-from kda.errors import RunError
+from kda.errors import DataError, RunError
 from kda_models.device import training_device
 from kda_models.progress import console
 
@@ -56,6 +58,40 @@ def by_leader(work: Callable[[], T]) -> T:
     result: list[Any] = [work() if is_leader() else None]
     _exchange(engine.broadcast_object_list, result)
     return result[0]  # type: ignore[no-any-return]
+
+
+@contextmanager
+def leaders_file(path: Path) -> Iterator[Path]:
+    """Yield where each process can read a file of the first one's. Hosts need share no folder."""
+    content = by_leader(path.read_bytes) if _size() > 1 else b""
+    if is_leader() or _size() == 1:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        (copy := Path(folder, path.name)).write_bytes(content)
+        yield copy
+
+
+def take_leaders_weights(network: nn.Module) -> None:
+    """Make every process start alike, whatever weights its own host holds."""
+    if _size() > 1:
+        state = network.state_dict()
+        network.load_state_dict(by_leader(lambda: {name: state[name].cpu() for name in state}))
+
+
+def require_same_data(digest: str) -> None:
+    """Raise `DataError` in every process, unless all have this digest of their images and labels.
+
+    Otherwise one host's images would silently be learned with another's labels.
+    """
+    if _size() > 1:
+        digests = [digest] * _size()
+        _exchange(engine.all_gather_object, digests, digest)
+        if odd := [rank for rank, one in enumerate(digests) if one != digests[0]]:
+            raise DataError(
+                f"Process {odd[0]} has other images, labels or splits than process 0; give every "
+                "host the same sets."
+            )
 
 
 def shared(forward: Callable[[Tensor], Sequence[Tensor]], images: Tensor) -> Sequence[Tensor]:

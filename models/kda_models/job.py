@@ -41,6 +41,7 @@ class Job:
         self._settings = settings
         self._method = METHODS[settings.method]
         self._data = data = Decoded(settings, sets, ungraded)
+        distributed.require_same_data(data.digest())
         self._recipe = settings.recipe.for_few_labels() if data.few else settings.recipe
         source, target = (
             one.known if one else None for one in (sets.get("source"), sets.get("target", ungraded))
@@ -49,6 +50,8 @@ class Job:
             settings, source, target, data.fingerprints("target")
         )
         self._teacher = load_start(settings.teacher, settings) if settings.teacher else None
+        for given in filter(None, (self._start, self._teacher)):
+            distributed.take_leaders_weights(given.network)
 
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
@@ -148,7 +151,8 @@ class Job:
             settings = self._settings.model_copy(update=changes | {"pool": None, "labels": None})
             with stage.claimed(settings):
                 Job(settings, {"source": self._data.sets["source"]}).carry_out(stage)
-        return stage.trained()
+        with distributed.leaders_file(stage.weights) as weights:
+            return Trained.load(weights)
 
     def _validate(self, network: Network) -> dict[Domain, Answers]:
         return {domain: _answers(network, knees) for domain, knees in self._data.val.items()}

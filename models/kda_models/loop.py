@@ -91,8 +91,10 @@ def fit(
         One record per epoch, as in the folder's `log.jsonl`.
     """
     trainer = _Trainer(network, extras or nn.Module(), schedule, task.steps)
-    resuming = distributed.by_leader((folder / CHECKPOINT).exists)
-    log = trainer.restore(folder / CHECKPOINT) if resuming else []
+    log: list[Record] = []
+    if distributed.by_leader((folder / CHECKPOINT).exists):
+        with distributed.leaders_file(folder / CHECKPOINT) as checkpoint:
+            log = trainer.restore(checkpoint)
     if log:
         console.print(f"Resuming after epoch {len(log)}.")
     with progress_bar() as bar:

@@ -198,9 +198,14 @@ class Run:
         except (OSError, ValueError) as error:
             raise RunError(f"The {LOG} of {self.folder} is missing or damaged.") from error
 
+    @property
+    def weights(self) -> Path:
+        """The file of the weights that it kept."""
+        return self.folder / "model.safetensors"
+
     def trained(self) -> Trained:
         """Load the weights that it kept."""
-        return Trained.load(self.folder / "model.safetensors")
+        return Trained.load(self.weights)
 
     def check_free(self, settings: Settings) -> None:
         """Make sure that the folder is new, or holds an unfinished run with these settings."""
@@ -244,7 +249,7 @@ class Run:
 
     def finish(self, trained: Trained, members: Members, outcome: Outcome) -> None:
         """Store the result, and drop the state that only resuming needs."""
-        trained.save(self.folder / "model.safetensors")
+        trained.save(self.weights)
         self.record_members(members)
         self._write("outcome.json", outcome)
         for path in [*self.folder.rglob(CHECKPOINT), *self.folder.glob(".*.partial")]:

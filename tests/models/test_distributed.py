@@ -10,16 +10,20 @@ from kda import Grader
 from kda_models import Run
 
 SCRIPT = """
+import contextlib
+import os
+import shutil
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import torch
 
 import kda
 import kda_export
 import kda_models
-from kda_models import device, distributed
+from kda_models import device, distributed, loop
 from kda_models.methods import unsupervised
 from kda_models.schedule import Schedule
 from tests.tiny import RECIPE
@@ -27,6 +31,10 @@ from tests.tiny import RECIPE
 device.compute_type = lambda _: torch.float32
 unsupervised._COLLAPSED = 1
 source, target, out = sys.argv[1:]
+if not distributed.is_leader():  # as on another host, with its own folders and copy of a set
+    source = shutil.copytree(source, Path("host/source").resolve())
+    os.chdir("host")
+    os.environ["KDA_CACHE"] = "cache"
 # SGD, since Adam blows the rounding of a zero gradient up to a whole step.
 schedule = Schedule(epochs=2, learning_rate=0.01, sgd=True)
 for backbone, method in [
@@ -41,9 +49,20 @@ for backbone, method in [
         warm_start=method == "merge",
         alignment=replace(RECIPE.alignment, schedule=schedule, images=32, warm_up=0),
     )
-    kda_models.adapt(
-        source, target, method=method, recipe=recipe, weights="random", out=f"{out}/{method}"
-    )
+    options = {"method": method, "recipe": recipe, "weights": "random", "out": f"{out}/{method}"}
+    if method == "dann" and distributed.launched():  # stop after one epoch, so that it resumes
+        with mock.patch.object(loop, "_summary", side_effect=KeyboardInterrupt):
+            with contextlib.suppress(KeyboardInterrupt):
+                kda_models.adapt(source, target, **options)
+    kda_models.adapt(source, target, **options)
+if distributed.launched():
+    if not distributed.is_leader():
+        moved = next(source.glob("train/0/*.png"))
+        moved.rename(source / "train/1" / f"0{moved.name}")
+    try:
+        kda_models.train(source, recipe=RECIPE, weights="random", out="unlike")
+    except kda.DataError as error:
+        Path("unlike.txt").write_text(str(error))
 if distributed.is_leader():
     kda_export.export(f"{out}/merge")
 else:
@@ -59,8 +78,9 @@ else:
 def trained(tiny_sets, tmp_path_factory):
     folder = tmp_path_factory.mktemp("distributed")
     (folder / "job.py").write_text(SCRIPT)
+    places = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]
     environment = os.environ | {
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": os.pathsep.join(filter(None, places)),
         "OMP_NUM_THREADS": "1",
         "CUDA_VISIBLE_DEVICES": "",
         "GLOO_SOCKET_IFNAME": "lo",
@@ -97,4 +117,10 @@ def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
 
 
 def test_a_process_that_is_left_alone_ends_in_one_sentence(trained):
-    assert "Another process of this run has ended" in (trained / "abandoned.txt").read_text()
+    assert "Another process of this run has ended" in (trained / "host/abandoned.txt").read_text()
+
+
+def test_hosts_with_unlike_labels_train_nothing(trained):
+    for host in (trained, trained / "host"):
+        assert "Process 1 has other images, labels" in (host / "unlike.txt").read_text()
+        assert not (host / "unlike").exists()
