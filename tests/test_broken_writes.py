@@ -4,6 +4,7 @@ import copy
 import errno
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -118,7 +119,7 @@ def test_a_full_disk_leaves_the_old_file_and_names_the_place(name, commands, kda
 
     assert code == 7 and visible(OUT) == before and not list(OUT.glob(".*"))
     assert_one_sentence(err)
-    assert name == "int8" or str(commands[name][-1]) in err  # int8 first fills a temporary folder
+    assert (tempfile.gettempdir() if name == "int8" else str(commands[name][-1])) in err
 
 
 def outcome():

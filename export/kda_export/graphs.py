@@ -65,8 +65,8 @@ def quantise(graph: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
 
     Weights keep to 7 bits: with 8, sums saturate on x86 CPUs that lack VNNI.
     """
-    with tempfile.TemporaryDirectory() as folder, _quietly():
-        source, result = Path(folder, "float32.onnx"), Path(folder, "int8.onnx")
+    with _scratch_folder() as folder, _quietly():
+        source, result = folder / "float32.onnx", folder / "int8.onnx"
         onnx.save(graph, source)
         quantize_static(
             source,
@@ -81,6 +81,17 @@ def quantise(graph: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
         quantised = onnx.load(result)
     fold_stem(quantised)
     return quantised
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """A failed write names the temporary folder, whose disk need not be the model's."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+    except OSError as error:
+        error.filename = error.filename or tempfile.gettempdir()
+        raise
 
 
 def _int8_nodes(graph: onnx.GraphProto) -> list[str]:
