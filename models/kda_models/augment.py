@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+_TONE_PIECES = 7
+
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
@@ -19,6 +21,7 @@ class Augmentation:
         stretch: The log of an extra zoom of the height alone.
         cut: Share of the height that the film's edge may take from the top or the bottom. A
             fifth as much of either side may be covered in flat grey.
+        tone: The deviation of the log of the slope, in each piece of a random rising tone curve.
         scanner: Strength of changes in gamma, sharpness, local contrast and noise; 1 is usual.
         upside_down: Also flip half of the views from top to bottom.
     """
@@ -28,6 +31,7 @@ class Augmentation:
     shift: float = 0.05
     stretch: float = 0
     cut: float = 0
+    tone: float = 0
     scanner: float = 0
     upside_down: bool = False
 
@@ -41,6 +45,8 @@ class Augmentation:
             across = torch.linspace(0, 1, images.shape[3], device=images.device)
             covered = (across < self.cut / 5 * left) | (1 - across < self.cut / 5 * right)
             images = torch.where(covered, grey.clamp(min=0), images)
+        if self.tone:
+            images = _retoned(images, self.tone, generator)
         return imitate_scanner(images, self.scanner, generator) if self.scanner else images
 
     def _warp(self, images: Tensor, generator: torch.Generator) -> Tensor:
@@ -73,6 +79,17 @@ def imitate_scanner(images: Tensor, strength: float, generator: torch.Generator)
     images = images + (0.4 + 0.8 * contrast) * (images - _blurred(images, 16))
     grain = torch.randn(images.shape, generator=generator, device=images.device)
     return images.addcmul(noise.clamp(min=0), grain, value=0.02)
+
+
+def _retoned(images: Tensor, deviation: float, generator: torch.Generator) -> Tensor:
+    """Vendors bend the grey scale in ways that no gamma does."""
+    rises = torch.randn(len(images), _TONE_PIECES, generator=generator, device=images.device)
+    curve = functional.pad((deviation * rises).softmax(dim=1).cumsum(dim=1), (1, 0))
+    places = images.flatten(1).clamp(0, 1) * _TONE_PIECES
+    pieces = places.long().clamp(max=_TONE_PIECES - 1)
+    return (
+        curve.gather(1, pieces).lerp(curve.gather(1, pieces + 1), places - pieces).view_as(images)
+    )
 
 
 def _blurred(images: Tensor, pixels: int) -> Tensor:

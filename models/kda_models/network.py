@@ -27,6 +27,7 @@ class Architecture:
         neck: A name in `NECKS`: the layers between the backbone and the last one.
         conditional: The differences between neighbouring outputs are the log odds of passing each
             grade, once it is reached, as in CORN.
+        zoom: Enlarges the input, so that the backbone looks at it more finely.
     """
 
     backbone: str
@@ -35,6 +36,7 @@ class Architecture:
     classes: int = len(GRADES)
     neck: Literal["none", "bottleneck", "gate"] = "none"
     conditional: bool = False
+    zoom: float = 1
 
 
 class Network(nn.Module):
@@ -93,6 +95,8 @@ class Network(nn.Module):
     def _encode(self, images: Tensor) -> Tensor:
         if self._fixed_size:
             images = functional.interpolate(images, tuple(self._fixed_size), mode="bilinear")
+        elif (zoom := self.architecture.zoom) != 1:
+            images = functional.interpolate(images, scale_factor=zoom, mode="bilinear")
         if self.architecture.scaling == "image":
             images = images - images.mean((2, 3), keepdim=True)
             images = images / (images.square().mean((2, 3), keepdim=True) + 1e-6).sqrt()

@@ -56,6 +56,9 @@ def test_crops_stay_on_the_gpu_while_they_exist_if_they_fit(share, monkeypatch):
 def test_the_host_does_not_wait_for_the_gpu_at_each_step(method, tiny_sets, monkeypatch):
     alignment = replace(RECIPE.alignment, images=64, strong=tuple(OPERATIONS), warm_up=0)
     recipe = replace(RECIPE, batch_size=8, warm_start=False, alignment=alignment)
+    options = {"method": method, "recipe": recipe, "weights": "random"}
+    if method == "joint":
+        options["unlabelled"] = tiny_sets[0]
     step, waits = _Trainer.step, []
     monkeypatch.setattr("kda_models.methods.unsupervised._COLLAPSED", 1)
 
@@ -68,7 +71,7 @@ def test_the_host_does_not_wait_for_the_gpu_at_each_step(method, tiny_sets, monk
     with warnings.catch_warnings(record=True, action="always") as seen:
         torch.cuda.set_sync_debug_mode("warn")
         try:
-            adapt(*tiny_sets, method=method, recipe=recipe, weights="random")
+            adapt(*tiny_sets, **options)
         finally:
             torch.cuda.set_sync_debug_mode("default")
 

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from kda_models import make_recipe
 from kda_models.augment import Augmentation
+from kda_models.device import on_device, sent, training_device
 from kda_models.knees import Knees
 from kda_models.loop import Epoch
 from kda_models.material import Material
@@ -70,9 +71,9 @@ def random_knees(count):
 
 
 def test_the_contrastive_pass_leaves_the_head_and_batch_norm_alone():
-    network, knees = network_of("test_resnet"), random_knees(16)
+    network, knees = on_device(network_of("test_resnet")), random_knees(16)
     method = Contrastive(network, RECIPE, Material({"source": knees, "target": knees}))
-    losses = method.losses(Epoch(0, 1, torch.Generator().manual_seed(0), network))
+    losses = method.losses(Epoch(0, 1, torch.Generator(training_device()).manual_seed(0), network))
     next(losses), next(losses)
     statistics = network.backbone.bn1.running_mean.clone()
 
@@ -101,7 +102,7 @@ def test_corn_is_a_binary_question_for_each_grade_reached():
 def test_one_grade_for_two_knees_means_the_worse():
     class ByBrightness(torch.nn.Module):
         def forward(self, images):
-            return 9 * images.mean((2, 3)) * torch.arange(5), images.flatten(1)
+            return 9 * images.mean((2, 3)) * sent(np.arange(5)), images.flatten(1)
 
     pixels = np.array([10, 200, 90, 30, 50], np.uint8)[:, None, None].repeat(2, axis=1)
     knees = Knees(pixels, np.array([[0, 1], [2, 3], [4, 4]]), np.array([4, 2, 1]))
@@ -120,3 +121,22 @@ def test_a_view_with_no_changes_is_the_image_or_its_mirror():
     )
     assert (same ^ mirrored).all()
     assert 0 < same.sum() < 20
+
+
+def test_a_tone_curve_keeps_black_white_and_the_order_of_greys():
+    ramps = torch.linspace(0, 1, 32)[:, None].expand(20, 1, 32, 48)
+    change = Augmentation(degrees=0, scale=0, shift=0, tone=1)
+
+    greys = change(ramps, torch.Generator().manual_seed(0))[:, 0, :, 0]
+
+    assert (greys.diff() > 0).all()
+    np.testing.assert_allclose(greys[:, [0, -1]], [[0, 1]] * 20, atol=1e-4)
+    assert greys[:, 16].std() > 0.1
+
+
+def test_zoom_gives_finer_maps_of_the_same_input():
+    networks = (Network(replace(RECIPE.architecture, zoom=zoom), "random") for zoom in (1, 2))
+
+    plain, zoomed = (one.eval().answer(torch.rand(2, 1, 64, 96))[2].shape for one in networks)
+
+    assert (plain[2:], zoomed[2:]) == ((2, 3), (4, 6))
