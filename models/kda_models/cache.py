@@ -1,7 +1,11 @@
 """Images decoded once. Their crops lie in one mapped file, so a set may be larger than memory."""
 
 import hashlib
+import os
+import re
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +46,12 @@ class CachedImage(BaseModel):
 _INDEX = TypeAdapter(list[CachedImage])
 _CROPPING_CODE = ("crops", "fingerprints", "locator", "reading/**/*", "sides", "skyline", "windows")
 
+KEPT_DAYS = 30
+KEPT_BYTES = 10**10
+_DAY = 24 * 3600
+# The cache may have been pointed at a folder that already had a `crops` of the user's.
+_OWN_NAME = re.compile(r"[0-9a-f]{33}\.(bin|json)|\.[0-9a-f]{32}\.partial")
+
 
 def cached_crops(
     paths: Sequence[Path], preprocessing: Preprocessing, task: Task, *, skip_damaged: bool = False
@@ -64,6 +74,10 @@ def _remembered(
     folder = cache_folder() / "crops"
     stem = folder / f"{_key(paths, preprocessing)}{int(colour)}"
     crops, index = stem.with_suffix(".bin"), stem.with_suffix(".json")
+    with suppress(OSError):  # absent, or read-only
+        os.utime(crops)
+        os.utime(index)
+    prune(folder)
     try:
         return _mapped(crops, index, preprocessing)
     except (FileNotFoundError, ValueError):  # absent, or damaged
@@ -77,6 +91,26 @@ def _remembered(
         images = _decode_all(paths, preprocessing, colour, crops)
         write_text(index, _INDEX.dump_json(images).decode())
     return _mapped(crops, index, preprocessing)
+
+
+def prune(folder: Path) -> None:
+    """Delete what has lain unused for `KEPT_DAYS`, and the oldest beyond `KEPT_BYTES`.
+
+    Nothing used in the last day goes. A longer run is safe too: its mapping outlives the file's
+    name, and Windows refuses to delete a mapped file.
+    """
+    files = []
+    for path in folder.glob("*"):
+        with suppress(OSError):  # another run has just deleted it
+            if _OWN_NAME.fullmatch(path.name):
+                status = path.stat()
+                files.append(((time.time() - status.st_mtime) / _DAY, status.st_size, path))
+    total = 0
+    for days, size, path in sorted(files):
+        total += size
+        if days > KEPT_DAYS or (days > 1 and total > KEPT_BYTES):
+            with suppress(OSError):
+                path.unlink()
 
 
 def _mapped(
