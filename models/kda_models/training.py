@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kda.card import Task
 from kda.data import LabelledSet, load_set
+from kda.data.overlap import apart_from
 from kda.errors import DataError, UsageError
 from kda.reading import is_colour
 from kda_models import distributed
@@ -100,7 +101,7 @@ def adapt(
     pool = dict.fromkeys(site.pool if labels is None else ())
     if unlabelled is not None:
         pool |= dict.fromkeys(load_set(unlabelled, task=task, classes=classes, ungraded=True).pool)
-    spare = _spare(site, pool, labels)
+    pool, spare = _spare(site, pool, labels)
     has_spare = unlabelled is not None or len(spare) >= _WORTHWHILE_POOL
     method = method or default_method(site, has_spare=has_spare, has_source=source is not None)
     chosen = METHODS[method]
@@ -137,10 +138,18 @@ def default_method(site: LabelledSet, *, has_spare: bool, has_source: bool) -> s
     return "contrastive" if has_source else "fine-tune"
 
 
-def _spare(site: LabelledSet, pool: Iterable[Path], labels: int | None) -> list[Path]:
-    """The unlabelled images beside a set's labels. None of its held-out images is among them."""
+def _spare(
+    site: LabelledSet, pool: Iterable[Path], labels: int | None
+) -> tuple[dict[Path, None], list[Path]]:
+    """The pool for a method that takes no label, and the unlabelled images beside the labels.
+
+    Neither shows a held-out patient. The first knows only the set's own split, since a drawn one
+    depends on the labels.
+    """
+    blind = apart_from(site.held_out.difference(site.pool), site, pool)
     graded = {one.path for one in site.samples if labels is None}
-    return [path for path in pool if path not in graded and path not in site.held_out]
+    spare = apart_from(site.held_out, site, (path for path in blind if path not in graded))
+    return dict.fromkeys(blind), spare
 
 
 def _launch(

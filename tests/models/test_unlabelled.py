@@ -104,7 +104,7 @@ def test_a_plain_folder_adapts_with_no_source_and_the_gain_is_called_unmeasured(
 def test_the_default_follows_what_the_target_has(tiny_sets, films, options):
     assert adapt(tiny_sets[0], films, **options).settings.method == "adabn"
     both = adapt(*tiny_sets, unlabelled=films, **options)
-    assert (both.settings.method, len(both.pool)) == ("joint", 50)
+    assert (both.settings.method, len(both.pool)) == ("joint", 30), "no copy of a held-out image"
     with pytest.raises(kda.DataError, match="no grades"):
         adapt(tiny_sets[0], films, method="merge", **options)
 

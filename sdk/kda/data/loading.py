@@ -13,7 +13,7 @@ from kda.data.patients import identify, same_patient
 from kda.data.pool import held_out, pool
 from kda.data.sets import LabelledSet, Sample, Split
 from kda.data.specs import Address, Spec, address, reporting
-from kda.data.twins import remembered_twins
+from kda.data.twins import plausible_twins
 from kda.data.words import shortlist, split_named
 from kda.errors import DataError
 
@@ -143,7 +143,8 @@ def _divide(
     present = set(parts.values())
     if parts and ("val" in present or "train" not in present):
         return groups, parts
-    groups = _with_twins(name, entries, groups, colour)
+    twins = plausible_twins(name, [entry.path for entry in entries], colour=colour)
+    groups = splits.join(len(entries), groups + twins)
     undivided = [[at for at in group if parts.get(at, "train") == "train"] for group in groups]
     drawn = splits.draw(
         [group for group in undivided if group],
@@ -152,20 +153,6 @@ def _divide(
         splits.CARVED_SHARES if parts else splits.SHARES,
     )
     return groups, parts | drawn
-
-
-def _with_twins(
-    name: str, entries: Sequence[Entry], groups: list[list[int]], colour: bool
-) -> list[list[int]]:
-    twins = remembered_twins([entry.path for entry in entries], colour=colour)
-    plausible = [group for group in twins if not splits.swamps(len(group), len(entries))]
-    if len(plausible) < len(twins):
-        logger.warning(
-            "Over a third of the images in %s look like one film, so the split cannot keep them "
-            "together; see `kda data check`.",
-            name,
-        )
-    return splits.join(len(entries), groups + plausible)
 
 
 def _warn_of_likeness(name: str, entries: Sequence[Entry]) -> None:

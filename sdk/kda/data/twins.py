@@ -16,7 +16,7 @@ import numpy as np
 
 from kda.data import likeness
 from kda.data.likeness import Plane
-from kda.data.splits import join
+from kda.data.splits import join, swamps
 from kda.errors import ImageError
 from kda.files import cache_folder, write_text
 from kda.parallel import ordered_map, usable_cpus
@@ -79,6 +79,19 @@ def scan(paths: Sequence[Path], progress: Progress | None = None, *, colour: boo
             if spool.are_twins(one, other):
                 links.append((positions[one], positions[other]))
     return Scan([group for group in join(len(paths), links) if len(group) > 1], unreadable)
+
+
+def plausible_twins(name: str, paths: Sequence[Path], *, colour: bool) -> list[list[int]]:
+    """The `remembered_twins` in the set `name`, without a group too large to be one film's."""
+    twins = remembered_twins(paths, colour=colour)
+    plausible = [group for group in twins if not swamps(len(group), len(paths))]
+    if len(plausible) < len(twins):
+        logger.warning(
+            "Over a third of the images in %s look like one film, so the split cannot keep them "
+            "together; see `kda data check`.",
+            name,
+        )
+    return plausible
 
 
 def remembered_twins(paths: Sequence[Path], *, colour: bool = False) -> list[list[int]]:

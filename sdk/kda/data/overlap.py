@@ -1,0 +1,43 @@
+"""Keeping a set's held-out patients out of the unlabelled images that are added to it."""
+
+import logging
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from kda.data.listing import NO_GRADE, Entry
+from kda.data.patients import identify, same_patient
+from kda.data.sets import LabelledSet
+from kda.data.specs import reporting
+from kda.data.splits import join
+from kda.data.twins import plausible_twins
+
+logger = logging.getLogger(__name__)
+
+
+def apart_from(held: Collection[Path], site: LabelledSet, images: Iterable[Path]) -> list[Path]:
+    """`images`, in order, without the `held` images of `site`, their twins and their patients'.
+
+    An image that `site` grades is never searched, since the set's split has placed it.
+    """
+    kept = [path for path in images if path not in held]
+    graded = {one.path for one in site.samples}
+    loose = [path for path in kept if path not in graded]
+    if not held or not loose:
+        return kept
+    paths = [*sorted(held), *loose]
+    with reporting(site.name):
+        twins = plausible_twins(site.name, paths, colour=site.task != "knee")
+    # A table may call a patient by another name than the files do, so both names count.
+    entries = identify([Entry(path, NO_GRADE) for path in paths])
+    entries += [
+        Entry(one.path, NO_GRADE, patient=one.patient) for one in site.samples if one.path in held
+    ]
+    groups = join(len(entries), same_patient(entries) + twins)
+    linked = {entries[at].path for group in groups if group[0] < len(held) for at in group}
+    if left_out := len(linked.intersection(loose)):
+        logger.warning(
+            "%d unlabelled image(s) show validation or test patients of %s, and are left out.",
+            left_out,
+            site.name,
+        )
+    return [path for path in kept if path not in linked]
