@@ -1,12 +1,11 @@
 """A CSV file or a workbook as numbered rows of text, from its header on."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from kda.data import limits
-from kda.data.headers import is_header
 from kda.data.limits import HEADER_SEARCH_ROWS, check_limit
 from kda.data.workbooks import WORKBOOK_SUFFIXES, Sheet, read_sheets
 from kda.errors import DataError
@@ -14,6 +13,7 @@ from kda.errors import DataError
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
 
 Row = tuple[int, list[str]]
+HeaderTest = Callable[[list[str]], bool]
 
 
 class NotATableError(DataError):
@@ -21,12 +21,12 @@ class NotATableError(DataError):
 
     def __init__(self, table: Path) -> None:
         super().__init__(
-            f"{table} has no header with a file column and a grade column in its first "
-            f"{HEADER_SEARCH_ROWS} rows; head those two columns 'file' and 'grade'."
+            f"{table} has no header in its first {HEADER_SEARCH_ROWS} rows; head one column 'file' "
+            "or 'patient ID', and another 'grade', or two others 'KL left' and 'KL right'."
         )
 
 
-def read_rows(table: Path) -> list[Row]:
+def read_rows(table: Path, is_header: HeaderTest) -> list[Row]:
     """The header and every non-empty row below it, numbered as a spreadsheet shows them.
 
     Raises:
@@ -35,8 +35,8 @@ def read_rows(table: Path) -> list[Row]:
     """
     check_limit(table, table.stat().st_size, limits.MAX_TABLE_BYTES, "bytes")
     if table.suffix.lower() in WORKBOOK_SUFFIXES:
-        return list(_filled(table, _workbook_rows(table)))
-    start, delimiter = _text_header(table)
+        return list(_filled(table, _workbook_rows(table, is_header)))
+    start, delimiter = _text_header(table, is_header)
     # A first pass keeps nothing, so a table over a limit is refused in little memory.
     for _ in _filled(table, _text_rows(table, start, delimiter)):
         pass
@@ -59,7 +59,7 @@ def _lines(table: Path, errors: str) -> Iterator[str]:
             yield line
 
 
-def _text_header(table: Path) -> tuple[int, str]:
+def _text_header(table: Path, is_header: HeaderTest) -> tuple[int, str]:
     """The header's line and its delimiter. A file with none is no table, in any encoding."""
     # Each line is tried alone, so that a stray quote in a title cannot swallow the header.
     for start, line in enumerate(islice(_lines(table, "replace"), HEADER_SEARCH_ROWS)):
@@ -84,8 +84,9 @@ def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
         ) from None
 
 
-def _workbook_rows(table: Path) -> Iterator[Row]:
-    found = {name: rows for name, sheet in read_sheets(table) if (rows := _from_header(sheet))}
+def _workbook_rows(table: Path, is_header: HeaderTest) -> Iterator[Row]:
+    sheets = read_sheets(table)
+    found = {name: rows for name, sheet in sheets if (rows := _from_header(sheet, is_header))}
     if len(found) > 1:
         raise DataError(f"{table} has grades on several sheets ({', '.join(found)}); keep one.")
     if not found:
@@ -93,7 +94,7 @@ def _workbook_rows(table: Path) -> Iterator[Row]:
     return found.popitem()[1]
 
 
-def _from_header(sheet: Sheet) -> Iterator[Row] | None:
+def _from_header(sheet: Sheet, is_header: HeaderTest) -> Iterator[Row] | None:
     for start, cells in enumerate(sheet[:HEADER_SEARCH_ROWS]):
         if is_header(list(map(_text, cells))):
             rows = enumerate(sheet[start:], start + 1)

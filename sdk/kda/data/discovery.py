@@ -55,7 +55,7 @@ def _read(path: Path, labels: Labels) -> list[Listing]:
         raise DataError(f"{path} is a zip; unpack it with `kda data add NAME PATH`.")
     if path.suffix.lower() not in {*TABLE_SUFFIXES, ".txt"} or not path.is_file():
         raise DataError(f"{path} is not a set; give a folder, or a CSV or xlsx table.")
-    return [read_table(path, labels)]
+    return [read_table(path, labels, clinical=True)]
 
 
 def choose(
@@ -72,7 +72,7 @@ def choose(
         names = "0 to 4, KL2, Mild" if labels.task == "knee" else shortlist(labels.classes)
         raise DataError(
             f"{path} holds no labelled set; it needs class folders ({names or 'two or more'}), "
-            "or a CSV or xlsx table with columns headed 'file' and 'grade'."
+            "or a table headed 'file' and 'grade'; for a table by patient, give its own path."
         )
     if public:
         # The first of equals wins, which puts KneeKL's 224 px copy before its 299 px one.

@@ -35,6 +35,14 @@ class FileFinder:
             raise ValueError(f"'{cell}' could be {first} or {second}; give more of its path")
         return found[0]
 
+    def knows(self, cell: str) -> bool:
+        """Whether `cell` means one file."""
+        try:
+            self.find(cell)
+        except ValueError:
+            return False
+        return True
+
     def _search(self, parts: Parts) -> list[Path]:
         whole, tails = self._index
         if parts in tails:

@@ -1,12 +1,18 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
-from kda.data.words import squeeze
+from kda.data.sets import Side
+from kda.data.words import side_named, squeeze
 
+Role = TypeVar("Role", bound=str)
+
+_MOST_WORDS = 8
 _KL = r"(kl|kellgren(and)?lawrence)"
 _READER = r"(reader|rater|radiologist|expert|observer)"
+_EXAM = r"(study|exam|examination|xray|image|imaging|scan|visit)"
 
 # Patterns for squeezed headers. An earlier one wins, so `label` beside `KL` is just a column.
 _ROLES = {
@@ -26,6 +32,11 @@ _ROLES = {
     "side": (r"(knee)?side|(image)?laterality", r"knee|lr|leftright"),
     "split": (r"(data)?split", r"subset|partition|set"),
 }
+# These find a row's film where no file is named, and stay among its further columns.
+_VISIT = {
+    "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)",),
+    "date": (rf"{_EXAM}date|dateof{_EXAM}", r"date"),
+}
 # A bare `reader` says who read the film; a numbered or lettered one holds a grade.
 _FURTHER_READER = re.compile(
     rf"({_KL}|grade)*({_READER}(\d+|[a-z])|(first|second|third){_READER}|r\d)({_KL}|grade)*"
@@ -34,9 +45,9 @@ _FURTHER_READER = re.compile(
 
 
 def columns_for(role: str, header: Sequence[str]) -> list[int]:
-    """The columns with the best claim to `file`, `grade`, `patient`, `side` or `split`."""
+    """The columns with the best claim to a role, such as `file`, `grade` or `accession`."""
     names = [squeeze(cell) for cell in header]
-    for pattern in _ROLES[role]:
+    for pattern in (_ROLES | _VISIT)[role]:
         if found := [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]:
             return found
     return []
@@ -44,17 +55,45 @@ def columns_for(role: str, header: Sequence[str]) -> list[int]:
 
 def roles(header: Sequence[str]) -> dict[str, int]:
     """The column of each role present. Raises `ValueError` if two columns claim one role."""
-    claims = {role: found for role in _ROLES if (found := columns_for(role, header))}
+    return _settled({role: columns_for(role, header) for role in _ROLES}, header)
+
+
+def visit_roles(header: Sequence[str]) -> dict[str, int]:
+    """Likewise for `accession` and `date`."""
+    return _settled({role: columns_for(role, header) for role in _VISIT}, header)
+
+
+def sided_grades(header: Sequence[str]) -> dict[Side, int]:
+    """Likewise for the grade of each side, as in `KL left` and `R knee grade`."""
+    claims: dict[Side, list[int]] = {"left": [], "right": []}
+    for column, name in enumerate(header):
+        words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)
+        words = [word for word in words if word.lower() != "knee"]
+        for at, word in enumerate(words[:_MOST_WORDS]):
+            rest = "".join(words[:at] + words[at + 1 :])
+            if (side := side_named(word)) and columns_for("grade", [rest]):
+                claims[side].append(column)
+    return _settled(claims, header)
+
+
+def _settled(claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
     for role, found in claims.items():
         if len(found) > 1:
             first, second = (header[column] for column in found[:2])
             raise ValueError(f"both '{first}' and '{second}' could be the {role}; rename one")
-    return {role: found[0] for role, found in claims.items()}
+    return {role: found[0] for role, found in claims.items() if found}
 
 
 def is_header(cells: Sequence[str]) -> bool:
     """Whether a row names both a file column and a grade column."""
     return bool(columns_for("file", cells) and columns_for("grade", cells))
+
+
+def is_clinical_header(cells: Sequence[str]) -> bool:
+    """Whether a row names a file, patient or accession column, and grades, perhaps by side."""
+    if not any(columns_for(role, cells) for role in ("file", "patient", "accession")):
+        return False
+    return bool(columns_for("grade", cells)) or any(sided_grades([cell]) for cell in cells)
 
 
 def is_reader(name: str) -> bool:

@@ -6,12 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.listing import Entry
 from kda.data.splits import sharing, swamps
 from kda.data.words import is_blank, parse_side
 from kda.reading.quiet import quietly
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 logger = logging.getLogger(__name__)
 
@@ -52,15 +56,20 @@ def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     """A file's PatientID and StudyInstanceUID, where it has them."""
     if path.suffix.lower() in PICTURE_SUFFIXES:
         return None, None
+    from kda.reading.dicom.values import values
+
+    header = dicom_header(path)
+    with quietly():
+        patient, study = ("\\".join(map(str, values(header, tag))).strip() for tag in _IDENTITY)
+    return None if is_blank(patient) else patient, study or None
+
+
+def dicom_header(path: Path) -> "Dataset":
+    """A file's attributes, or none. Read them `quietly`, as pydicom's warnings quote values."""
     import pydicom
 
     try:
-        # pydicom's warnings and logs quote header values.
         with quietly():
-            header = pydicom.dcmread(
-                path, stop_before_pixels=True, specific_tags=list(_IDENTITY), force=True
-            )
-            patient, study = (str(header.get(tag) or "").strip() for tag in _IDENTITY)
+            return pydicom.dcmread(path, defer_size=2**16, stop_before_pixels=True, force=True)
     except Exception:  # A damaged file is reported when its pixels are read.
-        return None, None
-    return None if is_blank(patient) else patient, study or None
+        return pydicom.Dataset()

@@ -1,4 +1,4 @@
-"""Tables of files and grades."""
+"""Tables of grades."""
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,25 +6,33 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kda.data import headers
-from kda.data.cells import Row, read_rows
+from kda.data.cells import NotATableError, Row, read_rows
 from kda.data.finding import FileFinder
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
+from kda.data.matching import FilmMatcher
 from kda.data.sets import Split
-from kda.data.words import is_blank, parse_side, split_named
+from kda.data.words import is_blank, parse_side, side_named, split_named, squeeze
 from kda.errors import DataError
 
 
-def read_table(table: Path, labels: Labels) -> Listing:
+def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listing:
     """List a table's rows. A faulty row becomes one of the listing's errors.
+
+    A `clinical` table may name patients in place of files, and have a column for each side.
 
     Raises:
         DataError: The file or its header cannot be read at all.
     """
-    (header_number, header), *rows = read_rows(table)
+    try:
+        (header_number, header), *rows = read_rows(table, headers.is_header)
+    except NotATableError:
+        if not clinical:
+            raise
+        (header_number, header), *rows = read_rows(table, headers.is_clinical_header)
     rows = [(number, cells) for number, cells in rows if cells != header]
     try:
-        reader = _RowReader(table, labels, header, rows)
+        reader = _RowReader(table, labels, header, rows, clinical)
     except ValueError as cause:
         raise DataError(f"{table}, row {header_number}: {cause}.") from None
     for row in rows:
@@ -57,35 +65,67 @@ def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> N
 
 class _RowReader:
     def __init__(
-        self, table: Path, labels: Labels, header: Sequence[str], rows: Sequence[Row]
+        self,
+        table: Path,
+        labels: Labels,
+        header: Sequence[str],
+        rows: Sequence[Row],
+        clinical: bool,
     ) -> None:
         self._finder = FileFinder(table.parent)
         self._width = len(header)
         self._roles = headers.roles(header)
-        self._labels = labels.taken_from(_cell(cells, self._roles["grade"]) for _, cells in rows)
+        self._sided = {} if "grade" in self._roles else headers.sided_grades(header)
+        self._matcher = FilmMatcher(table.parent)
+        self._visit: dict[str, int] = {}
+        if clinical and not self._names_files(header, rows):
+            self._roles.pop("file", None)
+            self._visit = headers.visit_roles(header)
+        self._labels = labels.taken_from(
+            said["grade"] for _, cells in rows for said in self._knees(cells)
+        )
         self.listing = Listing(table, self._labels)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}
         for column, name in enumerate(header):
-            if name and column not in self._roles.values():
+            if name and column not in (*self._roles.values(), *self._sided.values()):
                 cells = (_cell(cells, column) for _, cells in rows)
                 graded = headers.is_reader(name) and any(map(self._labels.is_named, cells))
-                kept = self._readers if graded else self._columns
+                kept = self._readers if graded and not self._sided else self._columns
                 kept[f"{name} ({column + 1})" if name in kept else name] = column
         self._has_split = any(_cell(cells, self._roles.get("split")) for _, cells in rows)
         self._seen: dict[Path, list[tuple[int, Entry]]] = {}
 
     def read(self, row: Row) -> None:
         number, cells = row
-        said = {role: _cell(cells, column) for role, column in self._roles.items()}
-        if not said["file"] and not said["grade"]:
-            return
+        for said in self._knees(cells):
+            # A list of patients often holds some who are not graded yet, and totals.
+            if said.get("file") or not self._labels.is_missing(said["grade"]):
+                self._read_knee(number, cells, said)
+
+    def _names_files(self, header: Sequence[str], rows: Sequence[Row]) -> bool:
+        """Beside a patient's number, `name` is the patient's unless some file is called so."""
+        if "file" not in self._roles:
+            return False
+        column = self._roles["file"]
+        numbered = "patient" in self._roles or headers.columns_for("accession", header)
+        if squeeze(header[column]) != "name" or not numbered:
+            return True
+        return any(self._finder.knows(_cell(cells, column)) for _, cells in rows)
+
+    def _knees(self, cells: Sequence[str]) -> list[dict[str, str]]:
+        """What a row says of each knee, by role."""
+        said = {role: _cell(cells, at) for role, at in (self._roles | self._visit).items()}
+        sides = [
+            said | {"side": side, "grade": _cell(cells, at)} for side, at in self._sided.items()
+        ]
+        return [one for one in sides if not is_blank(one["grade"])] or [{"grade": ""} | said]
+
+    def _read_knee(self, number: int, cells: Sequence[str], said: dict[str, str]) -> None:
         faults = len(self.listing.errors)
         files: tuple[Path, ...] = ()
         with self._noting("missing-file", number):
-            if not said["file"]:
-                raise ValueError("it has a grade but no file; name the file, or remove the row")
-            files = (self._finder.find(said["file"]),)
+            files = (self._find(said),)
         with self._noting("missing-grade", number, files):
             grade, readers = self._grade(said["grade"]), self._further_grades(cells)
         with self._noting("layout", number, files):
@@ -98,6 +138,20 @@ class _RowReader:
         columns = {name: _cell(cells, column) for name, column in self._columns.items()}
         with self._noting("conflict", number, files):
             self._keep(number, Entry(files[0], grade, split, patient, side, columns, readers))
+
+    def _find(self, said: dict[str, str]) -> Path:
+        if said.get("file"):
+            return self._finder.find(said["file"])
+        if "file" in said:
+            raise ValueError("it has a grade but no file; name the file, or remove the row")
+        # Two rows may spell one patient's number differently, or leave it to the accession number.
+        path, said["patient"] = self._matcher.find(
+            patient=said.get("patient", ""),
+            accession=said.get("accession", ""),
+            date=said.get("date", ""),
+            side=side_named(said.get("side", "")),
+        )
+        return path
 
     def _grade(self, cell: str) -> int:
         if self._labels.optional and self._labels.is_missing(cell):

@@ -1,8 +1,10 @@
-"""Grades, splits and sides, as people write them in folder names and cells."""
+"""Grades, splits, sides and dates, as people write them in folder names and cells."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 
 from kda.data.sets import Side, Split
 
@@ -16,13 +18,17 @@ _SPLITS: dict[str, Split] = {
     "val": "val", "valid": "val", "validation": "val",
     "test": "test", "testing": "test",
 }  # fmt: skip
-_SIDES: dict[str, Side | None] = {
+_SIDES: dict[str, Side] = {
     "l": "left", "lt": "left", "left": "left",
     "r": "right", "rt": "right", "right": "right",
-    "b": None, "both": None, "bilateral": None,
 }  # fmt: skip
+_BOTH = re.compile(r"(b|both|bilateral)(knees?)?")
 _BLANKS = {"", "na", "nan", "none", "null", "unknown"}
 _UNGRADED = {"unlabelled", "unlabeled", "ungraded"}
+_DATE_FORMS = (
+    "%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y",
+    "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y",
+)  # fmt: skip
 _NAMES_SHOWN = 10
 
 
@@ -87,11 +93,29 @@ def means_ungraded(text: str) -> bool:
     return squeeze(text) in _UNGRADED
 
 
+def days_named(text: str) -> set[str]:
+    """Each day, as YYYYMMDD, that a date may mean: `1/2/2024` gives two. Any time is ignored.
+
+    Raises:
+        ValueError: It is no date. The cause does not repeat it.
+    """
+    parts = re.findall(r"[a-z]+|[0-9]+", re.sub(r"^([0-9]{4})([0-9]{2})", r"\1 \2 ", fold(text)))
+    days = set()
+    for form in _DATE_FORMS:
+        with suppress(ValueError):
+            days.add(f"{datetime.strptime(' '.join(parts[:3]), form):%Y%m%d}")
+    if not days:
+        raise ValueError("its date cannot be read; write it as in 2024-01-31")
+    return days
+
+
+def side_named(text: str) -> Side | None:
+    """The one side that `text` names, if any."""
+    return _SIDES.get(squeeze(text).removesuffix("knee"))
+
+
 def parse_side(text: str) -> Side | None:
     """The side that `text` names; None if blank or both. Raises `ValueError` otherwise."""
-    if is_blank(text):
-        return None
-    try:
-        return _SIDES[squeeze(text).removesuffix("knee")]
-    except KeyError:
-        raise ValueError(f"'{text}' is not a side; use left or right") from None
+    if not (side := side_named(text)) and not is_blank(text) and not _BOTH.fullmatch(squeeze(text)):
+        raise ValueError(f"'{text}' is not a side; use left or right")
+    return side
