@@ -5,17 +5,8 @@ from typing import Annotated
 
 import typer
 
-from kda_cli.options import Locate
-from kda_cli.training import (
-    Backbone,
-    Epochs,
-    Labels,
-    RecipeName,
-    Size,
-    TaskName,
-    Weights,
-    resumable,
-)
+from kda_cli.options import Backbone, Epochs, Labels, Locate, RecipeName, Size, TaskName, Weights
+from kda_cli.training import resumable
 
 
 def compare(

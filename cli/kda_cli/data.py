@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kda_cli.options import AsJson, LabelledSet
+from kda_cli.options import AsJson, LabelledSet, TaskName
 from kda_cli.printing import plain
 
 if TYPE_CHECKING:
@@ -19,10 +19,6 @@ app = typer.Typer(help="Add, list and check sets.", no_args_is_help=True)
 
 _FILES_SHOWN = 6
 
-_Task = Annotated[
-    Literal["knee", "ordinal", "classes"] | None,
-    typer.Option(help="KL grades, other ordered classes, or unordered ones. Default: by name."),
-]
 _Ungraded = Annotated[
     bool, typer.Option("--ungraded", help="Accept images with no grade, as `kda adapt` does.")
 ]
@@ -32,7 +28,7 @@ _Ungraded = Annotated[
 def add(
     name: Annotated[str, typer.Argument(help="What to call it: kneekl, mexp1, or your own name.")],
     path: Annotated[Path, typer.Argument(help="A folder, table or zip, as downloaded.")],
-    task: _Task = None,
+    task: TaskName = None,
     ungraded: _Ungraded = False,
 ) -> None:
     """Copy a labelled set into the data folder, to be used by name."""
@@ -62,7 +58,7 @@ def list_() -> None:
 def check(
     spec: LabelledSet,
     as_json: AsJson = False,
-    task: _Task = None,
+    task: TaskName = None,
     ungraded: _Ungraded = False,
 ) -> None:
     """Find unreadable files, faulty grades, leaks between splits, and twins.

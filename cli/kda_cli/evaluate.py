@@ -2,18 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kda.errors import DataError, UsageError
 from kda.writable import check_writable
 from kda_cli.options import AsJson, LabelledSet, Locate, ModelFile, Provider, Threads, command_words
-from kda_cli.printing import figure, plain, print_table
-
-if TYPE_CHECKING:
-    from kda import Evaluation
-    from kda.comparison import Comparison
+from kda_cli.printing import plain
+from kda_cli.summaries import print_comparison, print_evaluation
 
 
 def evaluate(
@@ -94,7 +91,7 @@ def evaluate(
     else:
         print_evaluation(evaluation)
         if comparison:
-            _print_comparison(comparison)
+            print_comparison(comparison)
     if csv:
         write_predictions(csv, evaluation)
         typer.echo(plain(f"Predictions: {csv}"), err=True)
@@ -110,84 +107,3 @@ def evaluate(
             command=command_words(context),
         )
         typer.echo(plain(f"Report: {report}"), err=True)
-
-
-def print_evaluation(evaluation: "Evaluation") -> None:
-    """Print the counts, the metrics, the confusion matrix, the confidence and the verdict."""
-    from kda.verdicts import figure_names
-
-    print(
-        f"{plain(evaluation.name)} ({evaluation.split}): {evaluation.n} scored, "
-        f"{evaluation.refused} refused, {evaluation.seen} left out as seen in training"
-    )
-    for reason, count in evaluation.refusals.items():
-        print(f"  {count} refused: {plain(reason)}")
-    print_table(
-        ["Metric", "Value", "95% interval"],
-        (
-            [title, figure(getattr(evaluation, name)), _span(evaluation.intervals[name])]
-            for name, title in figure_names(evaluation.task).items()
-        ),
-    )
-    _print_confusion(evaluation)
-    if evaluation.n:
-        _print_confidence(evaluation)
-    print(*map(plain, [evaluation.verdict, *evaluation.cautions]), sep="\n")
-
-
-def _print_confusion(evaluation: "Evaluation") -> None:
-    from kda.wording import MOST_COLUMNS
-
-    terms, recalls = evaluation.terms, map(figure, evaluation.recall)
-    names = [str(grade) for grade in range(len(terms.classes))] if terms.knee else terms.names
-    if len(names) > MOST_COLUMNS:
-        counts = map(str, evaluation.per_grade)
-        print_table(["True", "Images", "Recall"], zip(names, counts, recalls, strict=True))
-        errors = evaluation.commonest_errors
-        print_table(
-            ["Commonest errors: true", "Given", "Images"],
-            ([names[truth], names[given], str(count)] for truth, given, count in errors),
-        )
-        return
-    print_table(
-        ["", *(f"{'Graded' if terms.ordinal else 'Given'} {name}" for name in names), "Recall"],
-        (
-            [f"True {name}", *map(str, row), recall]
-            for name, row, recall in zip(names, evaluation.confusion, recalls, strict=True)
-        ),
-    )
-
-
-def _print_confidence(evaluation: "Evaluation") -> None:
-    from kda.verdicts import NO_CONFIDENCE, confidence_names
-
-    trust = evaluation.confidence
-    spans = {name: _span(interval) for name, interval in trust.intervals.items()}
-    print_table(
-        ["Confidence", "Value", "95% interval"],
-        (
-            [title, figure(getattr(trust, name)), spans.get(name, "")]
-            for name, title in confidence_names(evaluation).items()
-        ),
-    )
-    if trust.coverage is None:
-        print(NO_CONFIDENCE)
-
-
-def _print_comparison(comparison: "Comparison") -> None:
-    from kda.verdicts import FIGURE_NAMES
-
-    print_table(
-        ["Metric", "This model", "Other model", "Difference", "95% interval"],
-        (
-            [title, *map(figure, [one.this, one.other, one.difference]), _span(one.interval)]
-            for name, title in FIGURE_NAMES.items()
-            if (one := comparison.figures.get(name))
-        ),
-    )
-    print(comparison.coverage)
-    print(f"This model against the other: {comparison.verdict}. {comparison.reason}")
-
-
-def _span(interval: tuple[float, float] | None) -> str:
-    return " to ".join(map(figure, interval or [None]))

@@ -11,9 +11,10 @@ import typer
 from kda.errors import DataError
 from kda_cli.options import AsJson, Locate, ModelFile, Provider, Threads
 from kda_cli.printing import plain
+from kda_cli.summaries import describe
 
 if TYPE_CHECKING:
-    from kda import Grader, Knee, Result
+    from kda import Grader, Result
 
 
 def grade(
@@ -60,20 +61,3 @@ def _results(
     from kda.reading import walk
 
     return ((result, result.to_dict()) for result in grader.grade_many(walk(paths)))
-
-
-def describe(result: "Result") -> str:
-    """One line for one input."""
-    outcome = "; ".join(map(_describe_knee, result.knees)) or f"{result.status}: {result.reason}"
-    return plain(f"{result.input}: {outcome}")
-
-
-def _describe_knee(knee: "Knee") -> str:
-    from kda.wording import answer, doubt, subject
-
-    if knee.grade is None:
-        return f"{subject(knee)} refused: {knee.reason}"
-    words = f"{subject(knee)} {answer(knee)}" if knee.task == "knee" else answer(knee)
-    if others := doubt(knee):
-        words += f", may be {others}"
-    return f"{words}, needs review" if knee.needs_review else words

@@ -1,7 +1,7 @@
 """Options that several commands share, and how a parsed command is written down."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -24,6 +24,26 @@ Locate = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+RecipeName = Annotated[str, typer.Option(help="fast, or paper for the papers' settings.")]
+Backbone = Annotated[str | None, typer.Option(help="Any timm model. Default: resnet18.")]
+Weights = Annotated[
+    str, typer.Option(help="For a new backbone: imagenet, random or a safetensors file.")
+]
+Epochs = Annotated[int | None, typer.Option(min=1, help="Default: the recipe's.")]
+Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
+RunFolder = Annotated[Path | None, typer.Option(help="The run's folder. Default: under ./runs.")]
+Start = Annotated[str | None, typer.Option(help="A run to start from, or bundled.")]
+Labels = Annotated[
+    int | None, typer.Option(min=2, help="Use only so many of the target's labels, drawn by seed.")
+]
+TaskName = Annotated[
+    Literal["knee", "ordinal", "classes"] | None,
+    typer.Option(help="KL grades, other ordered classes, or unordered ones. Default: by name."),
+]
+Size = Annotated[
+    int | None, typer.Option(min=32, max=2048, help="The input's side, for other tasks than knee.")
+]
 
 
 def command_words(context: typer.Context) -> list[str]:

@@ -4,41 +4,28 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from kda.errors import KdaError, UsageError
-from kda_cli.evaluate import print_evaluation
-from kda_cli.grade import describe
-from kda_cli.options import Locate, command_words
-from kda_cli.printing import figure, plain, print_table
-
-if TYPE_CHECKING:
-    from kda_models import Run
-
-RecipeName = Annotated[str, typer.Option(help="fast, or paper for the papers' settings.")]
-Backbone = Annotated[str | None, typer.Option(help="Any timm model. Default: resnet18.")]
-Weights = Annotated[
-    str, typer.Option(help="For a new backbone: imagenet, random or a safetensors file.")
-]
-Epochs = Annotated[int | None, typer.Option(min=1, help="Default: the recipe's.")]
-Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
-RunFolder = Annotated[Path | None, typer.Option(help="The run's folder. Default: under ./runs.")]
-Start = Annotated[str | None, typer.Option(help="A run to start from, or bundled.")]
-Labels = Annotated[
-    int | None, typer.Option(min=2, help="Use only so many of the target's labels, drawn by seed.")
-]
-TaskName = Annotated[
-    Literal["knee", "ordinal", "classes"] | None,
-    typer.Option(help="KL grades, other ordered classes, or unordered ones. Default: by name."),
-]
-Size = Annotated[
-    int | None, typer.Option(min=32, max=2048, help="The input's side, for other tasks than knee.")
-]
-
-_FIGURES = ("qwk", "accuracy", "mae", "macro_f1", "balanced_accuracy")
-_UNORDERED_FIGURES = ("accuracy", "weighted_precision", "weighted_f1", "balanced_accuracy")
+from kda_cli.options import (
+    Backbone,
+    Epochs,
+    LabelledSet,
+    Labels,
+    Locate,
+    RecipeName,
+    RunFolder,
+    Seed,
+    Size,
+    Start,
+    TaskName,
+    Weights,
+    command_words,
+)
+from kda_cli.printing import figure, plain
+from kda_cli.summaries import describe, print_evaluation, print_outcome
 
 
 def adapt(
@@ -115,7 +102,7 @@ def adapt(
         )
     if not is_leader():
         return
-    _print_outcome(run)
+    print_outcome(run)
     try:
         if "target" in run.outcome.after:
             print(f"Report: {report_run(run, command=command_words(context))}")
@@ -126,7 +113,7 @@ def adapt(
 
 
 def train(
-    labelled: Annotated[str, typer.Argument(metavar="SET", help="A name, folder or table.")],
+    labelled: LabelledSet,
     task: TaskName = None,
     recipe: RecipeName = "fast",
     seed: Seed = 1118,
@@ -158,7 +145,7 @@ def train(
             out=out,
         )
     if is_leader():
-        _print_outcome(run)
+        print_outcome(run)
 
 
 def export(
@@ -170,15 +157,14 @@ def export(
 ) -> None:
     """Write a run's model as one ONNX file, and print its path."""
     import kda_export
+    from kda.metrics import leading
+    from kda.verdicts import FIGURE_NAMES
 
     exported = kda_export.export(run, out, precision=precision)
     card = exported.card
-    name, shown = ("accuracy", "accuracy") if card.task == "classes" else ("qwk", "QWK")
-    figures = card.validation.figures
-    score = figure(figures[name]) if figures else "unmeasured"
-    typer.echo(
-        f"Exported as {card.precision} ({exported.reason}); validation {shown} {score}.", err=True
-    )
+    name, figures = leading(card.ordinal), card.validation.figures
+    score = f"{FIGURE_NAMES[name]} {figure(figures[name]) if figures else 'unmeasured'}"
+    typer.echo(f"Exported as {card.precision} ({exported.reason}); validation {score}.", err=True)
     print(exported.path)
 
 
@@ -197,7 +183,7 @@ def demo(
     elif any(out.glob("*")):
         raise UsageError(f"{out} is not empty; choose another --out.")
     shown = run_demo(out)
-    _print_outcome(shown.run)
+    print_outcome(shown.run)
     print(f"Model: {shown.model}\n", *map(describe, shown.results), "", sep="\n")
     print_evaluation(shown.evaluation)
     print("These knees are synthetic drawings, so the figures say nothing about real films.")
@@ -221,35 +207,9 @@ def train_locator(
 
 @contextmanager
 def resumable() -> Iterator[None]:
+    """On Ctrl-C, say how to go on."""
     try:
         yield
     except KeyboardInterrupt:
         typer.echo("Interrupted. Repeat the command to resume after the last epoch.", err=True)
         raise typer.Exit(130) from None
-
-
-def _print_outcome(run: "Run") -> None:
-    from kda.verdicts import FIGURE_NAMES
-
-    outcome, settings = run.outcome, run.settings
-    names = _UNORDERED_FIGURES if settings.task == "classes" else _FIGURES
-    rows = [
-        [f"{settings.sets[domain].name}, {stage}", *(figure(at[domain][name]) for name in names)]
-        for domain in reversed(settings.sets)
-        for stage, at in (("before", outcome.before), ("after", outcome.after))
-        if domain in at
-    ]
-    if rows:
-        print_table(["Validation split", *(FIGURE_NAMES[name] for name in names)], rows)
-    if outcome.folds:
-        print(f"The target's figures come from cross-validation in {outcome.folds} folds.")
-    if outcome.helped is False:
-        print("The target's labels show no gain from adapting, so the starting model is kept.")
-    elif "target" not in outcome.after and (settings.pool or "target" in settings.sets):
-        print(
-            "The gain at the target is unmeasured. To measure it, grade 100 or more of its films "
-            "and run: kda evaluate SET --model FILE --against bundled"
-        )
-    trained = outcome.epochs and outcome.helped is not False
-    kept = f" (kept epoch {outcome.best_epoch} of {outcome.epochs})" if trained else ""
-    print(f"Run: {run.folder}{kept}")

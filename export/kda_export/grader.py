@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from kda.card import Card, uid_of
 from kda.confidence import fit_confidence
 from kda.errors import RunError, UsageError
-from kda.files import replacing
-from kda.metrics import confusion_matrix, score
-from kda.model import OUTPUTS, Model
+from kda.metrics import confusion_matrix, leading, score
+from kda.model import OUTPUTS
+from kda.model_writing import check_model_path, save_model
 from kda.runtime import as_input
-from kda.sealing import sealed
+from kda.verdicts import FIGURE_NAMES
 from kda_export.evidence import Evidence, subject, training_knees
 from kda_export.graphs import quantise, trace
-from kda_export.parity import Trial
+from kda_export.parity import Replay
 from kda_models.knees import predict
 from kda_models.network import Network
 from kda_models.progress import console
@@ -62,8 +62,7 @@ def export(
         )
     run = Run.open(run)
     path = run.folder / "model.onnx" if out is None else Path(out)
-    if path.suffix.lower() != ".onnx" or path.is_dir():
-        raise UsageError(f"The model's file name must end in .onnx: {path}")
+    check_model_path(path)
     console.print(f"Exporting {run.folder}.")
     settings, trained = run.settings, run.trained()
     recipe = settings.recipe
@@ -71,13 +70,13 @@ def export(
     reference = predict(trained.network, evidence.knees, exact=True)
     shape = as_input(np.zeros((3, *recipe.preprocessing.shape), np.uint8)).shape
     graph = trace(_Answer(trained.network), shape, {0: "batch"}, OUTPUTS)
-    trial = Trial.run(graph, evidence.knees, recipe)
-    if not trial.matches(reference):
+    exact = Replay.run(graph, evidence.knees, recipe)
+    if not exact.matches(reference):
         raise RunError(
             f"The ONNX graph disagrees with {run.folder} on its validation images, so no file was "
             "written; try another backbone or PyTorch release."
         )
-    chosen, reason = _choose(run, trial, evidence, precision)
+    chosen, reason = _choose(run, exact, evidence, precision)
     answers, grades = evidence.held_out(chosen.probabilities)
     figures, confidence = {}, None
     if len(grades):
@@ -98,14 +97,12 @@ def export(
         method=run.method,
         recipe=recipe.name,
         seed=settings.seed,
-        precision="float32" if chosen is trial else "int8",
+        precision="float32" if chosen is exact else "int8",
         lineage=trained.lineage,
         validation=chosen.validation(evidence.name, len(grades), figures, recipe.decision),
         self_test=chosen.self_test,
     )
-    with replacing(path) as scratch:
-        scratch.write_bytes(sealed(chosen.graph.SerializeToString(), card))
-        Model(scratch, provider="cpu", threads=1)
+    save_model(path, chosen.graph.SerializeToString(), card)
     return Export(path, card, reason)
 
 
@@ -118,18 +115,17 @@ class _Answer(nn.Module):
         return self.network.answer(image)
 
 
-def _choose(run: Run, exact: Trial, evidence: Evidence, precision: str) -> tuple[Trial, str]:
+def _choose(run: Run, exact: Replay, evidence: Evidence, precision: str) -> tuple[Replay, str]:
     """Pick the float32 graph or its int8 form, and say why."""
     if precision == "float32":
         return exact, "as asked"
     knees, recipe = evidence.knees, run.settings.recipe
-    count = len(knees) if evidence.validates else 0
-    if precision == "auto" and count < INT8_LEAST_IMAGES:
-        return exact, f"{count} validation images are too few to measure what int8 costs"
+    if precision == "auto" and not (evidence.validates and len(knees) >= INT8_LEAST_IMAGES):
+        return exact, f"judging int8 needs a validation split of {INT8_LEAST_IMAGES} images"
     train = training_knees(run) if evidence.validates else knees
     sample = train.take(np.random.default_rng(0).permutation(len(train))[:_CALIBRATION_IMAGES])
     graph = quantise(exact.graph, (batch.pixels[batch.rows[:, 0]] for batch in sample.batches(4)))
-    small = Trial.run(graph, knees, recipe)
+    small = Replay.run(graph, knees, recipe)
     if not small.follows(exact.probabilities):
         if precision == "int8":
             raise RunError(
@@ -139,9 +135,9 @@ def _choose(run: Run, exact: Trial, evidence: Evidence, precision: str) -> tuple
         return exact, "int8 disagrees with it on validation images"
     if not evidence.validates:
         return small, "as asked"
-    name, shown = ("qwk", "QWK") if knees.ordinal else ("accuracy", "accuracy")
+    name = leading(knees.ordinal)
     before, after = (
-        knees.figures(trial.probabilities, recipe.decision)[name] or 0 for trial in (exact, small)
+        knees.figures(one.probabilities, recipe.decision)[name] or 0 for one in (exact, small)
     )
-    reason = f"int8 changes validation {shown} by {after - before:+.4f}"
+    reason = f"int8 changes validation {FIGURE_NAMES[name]} by {after - before:+.4f}"
     return small if precision == "int8" or before - after < INT8_MOST_COST else exact, reason

@@ -21,7 +21,7 @@ _INT8_LARGEST_SHIFT = 0.5
 
 
 @dataclass(frozen=True)
-class Trial:
+class Replay:
     """A graph's answers on some crops, in batches of several sizes, and on the probe."""
 
     graph: onnx.ModelProto
@@ -30,7 +30,7 @@ class Trial:
     self_test: SelfTest
 
     @classmethod
-    def run(cls, graph: onnx.ModelProto, knees: Knees, recipe: Recipe) -> "Trial":
+    def run(cls, graph: onnx.ModelProto, knees: Knees, recipe: Recipe) -> "Replay":
         """Run the graph as a `kda.Grader` would."""
         session = Session(graph.SerializeToString(), provider="cpu", threads=usable_cpus())
         rows = knees.every_crop()[0].rows[:, 0]
@@ -54,7 +54,7 @@ class Trial:
     def validation(
         self, name: str, images: int, figures: dict[str, float | None], decision: Decision
     ) -> Validation:
-        """The trial as the card reports it."""
+        """The replay as the card reports it."""
         grades = decision.grades(self.probabilities)
         counts = np.bincount(grades, minlength=self.probabilities.shape[1])
         return Validation.of(name, images, figures, counts, self.features)

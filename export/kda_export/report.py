@@ -20,7 +20,7 @@ from kda_models.material import Domain
 from kda_models.network import Network
 from kda_models.runs import Run
 
-_TRIAL_KNEES = 16
+_COMPARED_KNEES = 16
 _TOLERANCE = {"float32": 0.005, "int8": 0.1}
 """How far an export's answers may lie from the network's, as a share of their length."""
 
@@ -121,7 +121,7 @@ def _own_export(run: Run, judged: LabelledSet) -> Grader | None:
 
 def _answers_alike(grader: Grader, network: Network, labelled: LabelledSet) -> bool:
     """Whether both give the same probabilities and features for a few knees, up to rounding."""
-    few = (labelled.samples[at] for at in some_positions(len(labelled.samples), _TRIAL_KNEES))
+    few = (labelled.samples[at] for at in some_positions(len(labelled.samples), _COMPARED_KNEES))
     knees = (explain(grader, sample).knee for sample in few)
     answers = [
         (knee.evidence.crop, knee.evidence.probabilities, knee.evidence.features)

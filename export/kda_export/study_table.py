@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from kda import metrics
+from kda.verdicts import FIGURE_NAMES
 
 Row = dict[str, str | int | float | None]
 
@@ -63,7 +64,7 @@ class Table:
             if ordinal
             else {"weighted_f1": "F1", "weighted_precision": "Precision"}
         )
-        main = "QWK" if ordinal else "Accuracy"
+        main = FIGURE_NAMES[self.figure]
         lines = [["Method", "Runs", main, "Deviation", "Difference", *others.values()]]
         lines.append(["---"] * len(lines[0]))
         for row in self.rows:
@@ -79,7 +80,7 @@ class Table:
 
 def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: bool) -> Table:
     """Summarise each method's runs, which are given in one order of seeds."""
-    figure = "qwk" if ordinal else "accuracy"
+    figure = metrics.leading(ordinal)
     runs = _on_common_samples(runs)
     metric, baseline = metrics.METRICS[figure], next(iter(runs.values()))
     rows = []

@@ -102,7 +102,7 @@ def test_other_recipes_and_backbones_export_by_default_from_the_latest_run(
 
 
 def test_only_a_sites_own_labels_give_a_model_its_confidence(demo, traced_already, monkeypatch):
-    monkeypatch.setattr(grader.Trial, "matches", lambda *_: True)
+    monkeypatch.setattr(grader.Replay, "matches", lambda *_: True)
     sets = (demo.model.with_name(f"synthetic-{name}") for name in "ab")
     recipe = make_recipe(demo.run.settings.recipe, epochs=1)
     unadapted = adapt(*sets, method="source-only", recipe=recipe, weights="random")

@@ -17,11 +17,11 @@ from kda.data.words import shortlist
 from kda.errors import DataError, UsageError
 from kda.evaluation import load_for
 from kda.grader import Grader
+from kda.model_writing import check_model_path
 from kda.predictions import Scored, predict
 from kda.subsets import draw_labels
 from kda.verdicts import FIGURE_NAMES, counted
 from kda.wording import Terms
-from kda.writable import check_writable
 
 _MOST_MISSING = 0.2
 """The share of the classes that may have no label. A head learns not to give those."""
@@ -136,9 +136,7 @@ def refit_on(used: Scored, card: Card) -> Refit:
 
 
 def _check_out(path: Path, start: Grader) -> None:
-    if path.suffix.lower() != ".onnx" or path.is_dir():
-        raise UsageError(f"The model's file name must end in .onnx: {path}")
-    check_writable(path)
+    check_model_path(path)
     if path.is_file() and path.read_bytes() == start.content:
         raise UsageError(f"{path} is the starting model, which would be lost; choose another name.")
 

@@ -11,9 +11,9 @@ from kda.card import FORMAT, Card, Lineage, SelfTest, TrainingSet, Validation, u
 from kda.confidence import fit_confidence
 from kda.data import LabelledSet
 from kda.errors import ModelError
-from kda.files import replacing
 from kda.grader import Grader
-from kda.model import Model, probe
+from kda.model import probe
+from kda.model_writing import save_model
 from kda.predictions import Scored
 from kda.runtime import Session
 from kda.sealing import sealed
@@ -47,9 +47,7 @@ def write_model(path: Path, start: Grader, labelled: LabelledSet, used: Scored, 
         }
     )
     card = card.model_copy(update={"uid": uid_of(sealed(content, card))})
-    with replacing(path) as scratch:
-        scratch.write_bytes(sealed(content, card))
-        Model(scratch, provider="cpu", threads=1)
+    save_model(path, content, card)
     return card
 
 
