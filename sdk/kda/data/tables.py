@@ -39,7 +39,10 @@ def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listin
         reader.read(row)
     listing = reader.listing
     if not (listing.entries or listing.ungraded or listing.errors):
-        raise DataError(f"{table} has no rows below its header; add one for each knee.")
+        raise DataError(f"{table} has no rows below its header with a grade; add some.")
+    if reader.skipped:
+        message = f"{reader.skipped:,} row(s) of {table} have no grade, and are left out."
+        listing.warnings.append(Problem("missing-grade", message))
     nameless = tuple(entry.path for entry in listing.entries if not entry.patient)
     if 0 < len(nameless) < len(listing.entries):
         message = f"{len(nameless):,} row(s) of {table} name no patient, though others do."
@@ -94,6 +97,7 @@ class _RowReader:
                 kept = self._readers if graded and not self._sided else self._columns
                 kept[f"{name} ({column + 1})" if name in kept else name] = column
         self._has_split = any(_cell(cells, self._roles.get("split")) for _, cells in rows)
+        self.skipped = 0
         self._seen: dict[Path, list[tuple[int, Entry]]] = {}
 
     def read(self, row: Row) -> None:
@@ -102,6 +106,8 @@ class _RowReader:
             # A list of patients often holds some who are not graded yet, and totals.
             if said.get("file") or not self._labels.is_missing(said["grade"]):
                 self._read_knee(number, cells, said)
+            elif "file" not in said:
+                self.skipped += 1
 
     def _names_files(self, header: Sequence[str], rows: Sequence[Row]) -> bool:
         """Beside a patient's number, `name` is the patient's unless some file is called so."""

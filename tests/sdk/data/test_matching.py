@@ -60,6 +60,11 @@ def test_a_table_as_a_clinic_keeps_it(table, text):
     assert knees(table(text)) == KNEES
 
 
+def test_rows_with_no_grade_are_counted(table, caplog):
+    assert len(load_set(table("MRN,Side,KL\n71,L,1\n71,R,n/a\nB82,L,")).samples) == 1
+    assert "2 row(s)" in caplog.text
+
+
 def test_a_workbook_by_patient_is_checked_split_and_stored(table, tmp_path):
     day = datetime.date(2024, 2, 1)
     rows = [["Readings"], ["MRN", "Exam date", "Left KL", "Right KL", "Age"]]
