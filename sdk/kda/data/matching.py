@@ -1,5 +1,6 @@
 """From a row's patient or accession number to its film, by the DICOM headers."""
 
+import filecmp
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -81,11 +82,12 @@ class FilmMatcher:
             )
         films = [film for film in films if film.frontal and not film.raw] or films
         films = [film for film in films if film.modality in _DETECTORS] or films
-        if len(films) > 1:
-            first, second = (film.path.relative_to(self._folder) for film in films[:2])
+        film, *others = films
+        # An export may hold one file twice.
+        if rivals := [one for one in others if not filecmp.cmp(film.path, one.path, shallow=False)]:
+            first, second = (one.path.relative_to(self._folder) for one in (film, rivals[0]))
             remedy = "move one away" if side else "give its side"
             raise ValueError(f"it could mean {first} or {second}; {remedy}, or add a file column")
-        (film,) = films
         unnamed = is_blank(patient) and film.patient in self._placeholders
         return film.path, film.accession if unnamed else film.patient
 

@@ -60,6 +60,11 @@ def test_a_table_as_a_clinic_keeps_it(table, text):
     assert knees(table(text)) == KNEES
 
 
+def test_a_file_exported_twice_is_one_film(table, tmp_path):
+    (tmp_path / "films/copy").write_bytes((tmp_path / "films/ann-left").read_bytes())
+    assert knees(table("MRN,Side,KL\n71,L,1")) == {("ann-left", "left", 1)}
+
+
 def test_rows_with_no_grade_are_counted(table, caplog):
     assert len(load_set(table("MRN,Side,KL\n71,L,1\n71,R,n/a\nB82,L,")).samples) == 1
     assert "2 row(s)" in caplog.text
