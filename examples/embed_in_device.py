@@ -14,7 +14,8 @@ try:
 except kda.KdaError as error:
     sys.exit(f"Grading is unavailable: {error}")
 
-# Synthetic 12-bit frames stand in for a detector, and the last exposure has failed.
+# Synthetic 12-bit frames stand in for a detector, and the last exposure has failed. A model that
+# locates knees may refuse the drawings as prostheses; the one from `kda demo` grades them.
 rng = np.random.default_rng(0)
 frames = [draw_knee(grade, "b", rng).astype(np.uint16) * 16 for grade in (0, 4)]
 frames.append(np.zeros((160, 160), np.uint16))
