@@ -115,7 +115,7 @@ def fit(
             distributed.average([*network.buffers(), *trainer.judged.buffers()])
             figures = task.validate(trainer.judged.eval())
             score = figures[task.criterion] if task.criterion else None
-            best = score is None or all(score >= record["score"] for record in log)
+            best = schedule.keep_last or score is None or all(score >= one["score"] for one in log)
             if best:
                 trainer.best = copy.deepcopy(trainer.judged.state_dict())
             log.append(

@@ -24,6 +24,7 @@ class Schedule:
         average: Validate and keep a moving average of the weights over about this share of the
             run. With 0, the weights themselves.
         patience: Stop after this many epochs without a better validation score.
+        keep_last: Keep the last epoch, so that validation chooses nothing and can judge the result.
         sgd: Step as the C-JDA paper does: Nesterov momentum of 0.9, a rate that falls as
             (1 + 10 t) ^ -0.75, and a tenth of that rate for the backbone.
         frozen: How many of the backbone's first stages, its stem included, do not learn.
@@ -35,6 +36,7 @@ class Schedule:
     anneal: bool = False
     average: float = 0
     patience: int | None = None
+    keep_last: bool = False
     sgd: bool = False
     frozen: int = 0
 
