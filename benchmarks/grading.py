@@ -44,11 +44,15 @@ ENCODERS = {
 }
 
 
+def noisy(pixels):
+    """Add a detector's noise, since smooth pixels decode too quickly."""
+    return pixels + np.random.default_rng(0).integers(0, 16, pixels.shape, np.uint16)
+
+
 def compressed(path, syntax):
-    """A lossless copy, with a detector's noise added, since smooth pixels decode too quickly."""
+    """A lossless copy of the `noisy` film."""
     dataset = pydicom.dcmread(path)
-    noise = np.random.default_rng(0).integers(0, 16, dataset.pixel_array.shape, np.uint16)
-    stream = ENCODERS[syntax](dataset.pixel_array + noise)
+    stream = ENCODERS[syntax](noisy(dataset.pixel_array))
     dataset.PixelData = pydicom.encaps.encapsulate([bytes(stream)])
     dataset["PixelData"].is_undefined_length = True
     dataset.file_meta.TransferSyntaxUID = syntax
