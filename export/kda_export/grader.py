@@ -123,7 +123,7 @@ def _choose(run: Run, exact: Replay, evidence: Evidence, precision: str) -> tupl
     if precision == "auto" and not (evidence.validates and len(knees) >= INT8_LEAST_IMAGES):
         return exact, f"judging int8 needs a validation split of {INT8_LEAST_IMAGES} images"
     train = training_knees(run) if evidence.validates else knees
-    sample = train.take(np.random.default_rng(0).permutation(len(train))[:_CALIBRATION_IMAGES])
+    sample = train.sample(_CALIBRATION_IMAGES, np.random.default_rng(0))
     graph = quantise(exact.graph, (batch.pixels[batch.rows[:, 0]] for batch in sample.batches(4)))
     small = Replay.run(graph, knees, recipe)
     if not small.follows(exact.probabilities):

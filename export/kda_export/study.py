@@ -21,7 +21,7 @@ from kda_models.backbones import IMAGENET
 from kda_models.decoding import has_few_labels
 from kda_models.distributed import launched
 from kda_models.loop import CollapseError
-from kda_models.methods import METHODS
+from kda_models.methods import ADAPTATIONS
 from kda_models.progress import console
 from kda_models.recipes import check_switches
 from kda_models.runs import latest_kept
@@ -115,7 +115,7 @@ class _Study:
     def read(self, name: str) -> tuple[str, Recipe]:
         """The method and the recipe that a name stands for."""
         method, *switches = name.split("+")
-        if method not in METHODS.keys() - {"distil"} or not set(switches) <= set(SWITCHES):
+        if method not in ADAPTATIONS or not set(switches) <= set(SWITCHES):
             raise UsageError(
                 f"There is no method '{name}'; see `kda adapt --help`. A method may be followed "
                 f"by +{', +'.join(SWITCHES)}."
@@ -176,7 +176,7 @@ class _Study:
         if run.finished:
             return run
         method, recipe = self.read(name)
-        kind, source, start = METHODS[method], self.source, None
+        kind, source, start = ADAPTATIONS[method], self.source, None
         if kind.starts_from_source_model(recipe):
             with self._locked(_SOURCE_ONLY, SEED, wait=True):
                 start = self._run(_SOURCE_ONLY, SEED).folder

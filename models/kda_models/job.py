@@ -11,7 +11,7 @@ from kda.data import LabelledSet
 from kda_models import distributed
 from kda_models.decoding import Decoded, with_images
 from kda_models.knees import Answers, Knees, predict
-from kda_models.loop import Record, best_epoch, fit
+from kda_models.loop import Record, best_epoch, fit, write_log
 from kda_models.material import Domain, Material
 from kda_models.methods import METHODS
 from kda_models.network import Network
@@ -55,14 +55,19 @@ class Job:
 
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
-        data, members = self._data, self._data.members()
+        settings, data, members = self._settings, self._data, self._data.members()
         distributed.by_leader(lambda: run.record_members(members))
         start = self._start or self._source_model(run)
-        console.print(f"{run.folder}: {self._settings.method}, starting from {self._origin}.")
+        console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
         material = self._material()
-        network, log = self._train(start, material, self._recipe, run.folder)
-        after = self._validate(network)
+        if settings.method == "source-only" and self._origin == BUNDLED and not settings.start:
+            console.print("The bundled model is KneeKL's source-only model, so nothing is trained.")
+            network, log, after = start.network, list[Record](), before
+            write_log(run.folder, log)
+        else:
+            network, log = self._train(start, material, self._recipe, run.folder)
+            after = self._validate(network)
         outcome = Outcome(
             start=self._origin,
             epochs=len(log),
@@ -110,12 +115,6 @@ class Job:
         network = start.copy(**self._method.architecture)
         task = self._method(network, recipe, material)
         schedule = task.prepare(bool(start.lineage.sets), seed)
-        if self._settings.method == "source-only" and (self._origin, self._settings.start) == (
-            BUNDLED,
-            None,
-        ):
-            schedule = replace(schedule, epochs=0)
-            console.print("The bundled model is KneeKL's source-only model, so nothing is trained.")
         network.freeze(schedule.frozen)
         log = fit(network, task, schedule, folder=folder, seed=seed, extras=task.extras)
         task.conclude()

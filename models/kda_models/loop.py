@@ -123,9 +123,9 @@ def fit(
                 | {"loss": mean_loss, "seconds": round(time.monotonic() - started, 2)}
             )
             distributed.by_leader(lambda: trainer.save(folder / CHECKPOINT, log))
-            _write_log(folder, log)
+            write_log(folder, log)
             console.print(_summary(log[-1], schedule.epochs, task.criterion))
-    _write_log(folder, log)
+    write_log(folder, log)
     network.load_state_dict(trainer.best)
     network.eval()
     return log
@@ -143,7 +143,8 @@ def _stalled(log: list[Record], patience: int | None) -> bool:
     return len(log) - first_best >= patience
 
 
-def _write_log(folder: Path, log: list[Record]) -> None:
+def write_log(folder: Path, log: list[Record]) -> None:
+    """Store one line of JSON for each epoch."""
     if distributed.is_leader():
         write_text(folder / LOG, "".join(json.dumps(record) + "\n" for record in log))
 

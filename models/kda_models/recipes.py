@@ -144,18 +144,17 @@ FAST = Recipe(
     name="fast",
     architecture=Architecture(backbone="resnet18.tv_in1k", scaling="image", mirror=True),
     preprocessing=Preprocessing(locate=True, width=192, height=128, top=0.22, bottom=0.885),
-    decision=Decision(cuts=(0.5, 1.5, 2.5, 3.5)),
+    # An expected grade leans towards the middle, so these lie closer together than the halves do.
+    decision=Decision(cuts=(0.65, 1.55, 2.4, 3.3)),
     augmentation=Augmentation(degrees=8, scale=0.1, shift=0.04, stretch=0.2, cut=0.3, scanner=0.8),
     from_scratch=Schedule(
         epochs=20, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.08
     ),
     from_model=Schedule(
-        epochs=14, learning_rate=4e-4, weight_decay=0.05, anneal=True, average=0.08
+        epochs=22, learning_rate=1e-3, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
     ),
     emd_weight=1,
-    from_few=Schedule(
-        epochs=6, learning_rate=3e-4, weight_decay=0.05, anneal=True, average=0.1, frozen=2
-    ),
+    from_few=Schedule(epochs=8, learning_rate=3e-4, weight_decay=0.05, anneal=True, average=0.1),
     contrast=Contrast(rho=0.25),
     alignment=Alignment(
         schedule=Schedule(

@@ -13,7 +13,7 @@ from kda_models.device import on_device
 from kda_models.methods import METHODS
 from kda_models.network import Network
 from kda_models.runs import Run, Settings
-from kda_models.weights import Trained
+from kda_models.weights import Trained, bundled_lineage
 
 BUNDLED = "bundled"
 SOURCE_STAGE = "source"
@@ -77,7 +77,7 @@ def load_start(name: str, settings: Settings) -> Trained:
 
 def _is_kneekl(known: str | None, images: Sequence[bytes]) -> bool:
     """By name, or by content, which also catches a renamed or partial copy."""
-    lineage = Trained.bundled().lineage
+    lineage = bundled_lineage()
     seen = lineage.trained + lineage.validated
     sample = images[:: len(images) // _SAMPLE + 1]
     copies = sum(fingerprints.is_among(image, seen) for image in sample)

@@ -15,7 +15,7 @@ from kda_models import distributed
 from kda_models.backbones import IMAGENET
 from kda_models.job import Job
 from kda_models.material import Domain
-from kda_models.methods import METHODS
+from kda_models.methods import ADAPTATIONS, METHODS
 from kda_models.recipes import Recipe, check_switches, for_task, make_recipe
 from kda_models.runs import Run, SetIdentity, Settings
 from kda_models.starts import BUNDLED
@@ -69,7 +69,7 @@ def adapt(
         source: The set that the grader comes from. None needs no source images, and starts from
             `start` or the bundled model.
         target: The site's set, or a folder of images with no grades. No test label is used.
-        method: A name in `METHODS`. None chooses by what the target has; see `default_method`.
+        method: A name in `ADAPTATIONS`. None chooses by what the target has; see `default_method`.
         task: "knee", "ordinal" or "classes". None goes by the names of the classes.
         labels: Use only this many of the target's training labels, drawn by the seed, and none of
             its other images.
@@ -86,9 +86,8 @@ def adapt(
         UsageError: The options do not fit together.
         RunError: The folder holds something else, or training failed.
     """
-    if method is not None and (method not in METHODS or method == "distil"):
-        names = ", ".join(name for name in METHODS if name != "distil")
-        raise UsageError(f"There is no method '{method}'; choose from {names}.")
+    if method is not None and method not in ADAPTATIONS:
+        raise UsageError(f"There is no method '{method}'; choose from {', '.join(ADAPTATIONS)}.")
     sets: dict[Domain, LabelledSet] = {}
     classes = None
     if source is not None:

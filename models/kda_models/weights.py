@@ -75,6 +75,11 @@ class Trained:
         return replace(cls.load(BUNDLED_WEIGHTS), from_bundled=True)
 
 
+def bundled_lineage() -> Lineage:
+    """What the bundled model has seen, without building its network."""
+    return _Note.model_validate(checkpoints.load(BUNDLED_WEIGHTS)[1]).lineage
+
+
 def distinct(sets: Iterable[TrainingSet]) -> tuple[TrainingSet, ...]:
     """Each set once. Private ones of one name are told apart by their size."""
     return tuple({(one.name, one.credit or one.images): one for one in sets}.values())

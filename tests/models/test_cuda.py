@@ -12,7 +12,7 @@ import torch
 from kda import Grader
 from kda_models import adapt, device
 from kda_models.loop import _Trainer
-from kda_models.methods import METHODS
+from kda_models.methods import ADAPTATIONS
 from kda_models.strong_views import OPERATIONS
 from tests.tiny import RECIPE
 
@@ -52,7 +52,7 @@ def test_crops_stay_on_the_gpu_while_they_exist_if_they_fit(share, monkeypatch):
     assert torch.cuda.memory_allocated() <= before
 
 
-@pytest.mark.parametrize("method", sorted(METHODS.keys() - {"adabn", "distil"}))
+@pytest.mark.parametrize("method", sorted(ADAPTATIONS.keys() - {"adabn"}))
 def test_the_host_does_not_wait_for_the_gpu_at_each_step(method, tiny_sets, monkeypatch):
     alignment = replace(RECIPE.alignment, images=64, strong=tuple(OPERATIONS), warm_up=0)
     recipe = replace(RECIPE, batch_size=8, warm_start=False, alignment=alignment)

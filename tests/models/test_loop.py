@@ -41,3 +41,13 @@ def test_an_annealed_rate_warms_up_then_falls_to_nothing():
     schedule = Schedule(epochs=1, learning_rate=2, anneal=True)
     rates = [schedule.rate(progress) for progress in (0, 0.1, 0.55, 1)]
     assert rates == pytest.approx([0.08, 2, 1, 0])
+
+
+def test_a_schedule_may_keep_its_last_epoch_whatever_validation_says(tmp_path):
+    task = Climb([0.9, 0.5, 0.1])
+    schedule = Schedule(epochs=3, learning_rate=1, keep_last=True)
+
+    log = fit(task.network, task, schedule, folder=tmp_path, seed=0)
+
+    assert best_epoch(log) == 3
+    assert task.network.weight.item() == pytest.approx(3)

@@ -17,7 +17,7 @@ from kda_models.methods.sat_da import SatDa
 from kda_models.methods.source_only import SourceOnly
 from kda_models.methods.target_only import TargetOnly
 
-METHODS: dict[str, type[Method]] = {
+ADAPTATIONS: dict[str, type[Method]] = {
     "contrastive": Contrastive,
     "joint": Joint,
     "merge": Merge,
@@ -35,5 +35,6 @@ METHODS: dict[str, type[Method]] = {
     "cdan": Cdan,
     "ddc": Ddc,
     "mcc": Mcc,
-    "distil": Distil,
 }
+METHODS = ADAPTATIONS | {"distil": Distil}
+"""Every method that a run may have."""

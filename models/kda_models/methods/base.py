@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kda import metrics
 from kda_models import distributed
 from kda_models.device import mixed_precision
 from kda_models.knees import Knees, predict
@@ -92,7 +93,7 @@ class Method:
         """The validation figure that chooses the epoch."""
         if self.material.val is None:
             return None
-        return "qwk" if self.material.val.ordinal else "accuracy"
+        return metrics.leading(self.material.val.ordinal)
 
     @property
     def steps(self) -> int:
