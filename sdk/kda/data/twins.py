@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ Progress = Callable[[str, int, int], None]
 
 _NEIGHBOURS = 6
 _BLOCK = 256
-_MOST_READERS = 4
+_PAIRS_AT_ONCE = 32
+_MOST_THREADS = 4
 # Raise this with any change that can alter the groups, so that cached ones are dropped.
 _VERSION = 2
 
@@ -54,30 +56,28 @@ def scan(paths: Sequence[Path], progress: Progress | None = None, *, colour: boo
     unreadable: dict[int, str] = {}
     distinct: dict[bytes, int] = {}
     descriptors = np.empty((len(paths), likeness.DESCRIPTOR_LENGTH), np.float32)
+    threads = min(usable_cpus(), _MOST_THREADS)
     with tempfile.TemporaryFile() as file:
         spool = _Spool(file)
-        thumbnails = ordered_map(
-            partial(_thumbnail, colour=colour), paths, min(usable_cpus(), _MOST_READERS)
-        )
-        for at, thumbnail in enumerate(thumbnails):
+        for at, look in enumerate(ordered_map(partial(_look, colour=colour), paths, threads)):
             report("Reading images", at + 1, len(paths))
-            if isinstance(thumbnail, str):
-                unreadable[at] = thumbnail
+            if isinstance(look, str):
+                unreadable[at] = look
                 continue
+            thumbnail, edges, descriptor = look
             # Many identical copies would otherwise crowd a shifted one out of the nearest few.
             first = distinct.setdefault(hashlib.sha256(thumbnail.tobytes()).digest(), at)
             if first != at:
                 links.append((first, at))
                 continue
-            edges = likeness.outline(thumbnail)
-            descriptors[len(distinct) - 1] = likeness.descriptor(edges)
+            descriptors[len(distinct) - 1] = descriptor
             spool.append(thumbnail, edges)
         positions = list(distinct.values())
         pairs = sorted(set(_near_pairs(descriptors[: len(positions)], report)))
-        for done, (one, other) in enumerate(pairs, 1):
-            report("Comparing pairs", done, len(pairs))
-            if spool.are_twins(one, other):
-                links.append((positions[one], positions[other]))
+        batches = (pairs[at : at + _PAIRS_AT_ONCE] for at in range(0, len(pairs), _PAIRS_AT_ONCE))
+        for done, twins in enumerate(ordered_map(spool.twins_among, batches, threads), 1):
+            report("Comparing pairs", min(done * _PAIRS_AT_ONCE, len(pairs)), len(pairs))
+            links += [(positions[one], positions[other]) for one, other in twins]
     return Scan([group for group in join(len(paths), links) if len(group) > 1], unreadable)
 
 
@@ -110,8 +110,8 @@ def remembered_twins(paths: Sequence[Path], *, colour: bool = False) -> list[lis
     return twins
 
 
-def _thumbnail(path: Path, colour: bool) -> Plane | str:
-    """The image at full 8-bit range, or why it cannot be read."""
+def _look(path: Path, colour: bool) -> tuple[Plane, Plane, Plane] | str:
+    """A thumbnail at full 8-bit range, its outline and its descriptor; or why there is none."""
     try:
         film = read(path, colour=colour)
         # `overview` skips pixels, so a shifted copy of a large film would get other noise.
@@ -119,7 +119,9 @@ def _thumbnail(path: Path, colour: bool) -> Plane | str:
     except ImageError as error:
         return str(error)
     stretched = np.empty(small.shape, np.uint8)
-    return cv2.normalize(small, stretched, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    thumbnail = cv2.normalize(small, stretched, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+    edges = likeness.outline(thumbnail)
+    return thumbnail, edges, likeness.descriptor(edges)
 
 
 def _near_pairs(descriptors: Plane, report: Progress) -> Iterator[tuple[int, int]]:
@@ -139,7 +141,7 @@ def _near_pairs(descriptors: Plane, report: Progress) -> Iterator[tuple[int, int
 
 
 class _Spool:
-    """Thumbnails and their outlines, in a file."""
+    """Thumbnails and their outlines, in a file. Once it is full, threads may share it."""
 
     _RECORD = np.dtype(
         [
@@ -149,13 +151,16 @@ class _Spool:
     )
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
+        self._file, self._seeking = file, threading.Lock()
 
     def append(self, thumbnail: Plane, edges: Plane) -> None:
         coarse = np.rint(edges * 32).clip(-127, 127)
         self._file.write(np.array((coarse, thumbnail), self._RECORD).tobytes())
 
-    def are_twins(self, one: int, other: int) -> bool:
+    def twins_among(self, pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+        return [pair for pair in pairs if self._are_twins(*pair)]
+
+    def _are_twins(self, one: int, other: int) -> bool:
         first, second = self._record(one), self._record(other)
         fit = likeness.overlay(first["outline"].astype(np.float32), second["outline"])
         return fit is not None and likeness.same_texture(
@@ -163,5 +168,7 @@ class _Spool:
         )
 
     def _record(self, index: int) -> Plane:
-        self._file.seek(index * self._RECORD.itemsize)
-        return np.frombuffer(self._file.read(self._RECORD.itemsize), self._RECORD).reshape(())
+        with self._seeking:
+            self._file.seek(index * self._RECORD.itemsize)
+            record = self._file.read(self._RECORD.itemsize)
+        return np.frombuffer(record, self._RECORD).reshape(())
