@@ -17,6 +17,7 @@ from torchvision import transforms
 
 from kda import metrics
 from kda.data import load_set
+from kda.parallel import usable_cpus
 from kda_models.backbones import create_backbone
 from kda_models.losses import FeatureBank, classification_loss
 from kda_models.recipes import PAPER
@@ -61,7 +62,8 @@ class Images(Dataset):
 
 def batches(samples, *, training):
     images = Images(samples, augmented=training)
-    for batch, grades in DataLoader(images, PAPER.batch_size, shuffle=training, num_workers=2):
+    loader = DataLoader(images, PAPER.batch_size, shuffle=training, num_workers=usable_cpus())
+    for batch, grades in loader:
         yield batch.to(DEVICE), grades.to(DEVICE)
 
 

@@ -6,7 +6,7 @@
 kda runs `kda adapt --source kneekl --target mexp1` with an empty cache, so it decodes both sets,
 and starts from the bundled model. The baseline is plain_paper.py, which starts from ImageNet
 weights as the paper does. Both use CUDA where it is present. The peaks leave out the GPU's memory
-and the plain loop's two workers.
+and the plain loop's workers.
 """
 
 import json
