@@ -2,7 +2,7 @@
 
 Both train ResNet-18 at 224 px on the same KneeKL images, with the paper's augmentation, on CUDA if
 there is any. The plain loop decodes and augments each image in Python, with a worker for each CPU,
-and computes in float32. kda's epoch includes a small validation and its checkpoint is not timed.
+and computes in float32. kda's epoch includes a small validation, but not its checkpoint.
 Run it on an idle machine.
 """
 
@@ -13,27 +13,19 @@ from dataclasses import replace
 
 import torch
 import torchvision
-from torchvision import transforms
+from plain_paper import DEVICE, transform
 
 import kda_models
 from kda.data import load_set
 from kda.parallel import usable_cpus
 from kda_models.progress import console
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 IMAGES = 5120 if DEVICE == "cuda" else 640
 
 
 def plain_loop(folder):
     """Images per second, after two batches to warm up."""
-    steps = [
-        transforms.Resize((224, 224)),
-        transforms.RandomHorizontalFlip(),
-        transforms.RandomAffine(10, (0.05, 0.05), (0.9, 1.1)),
-        transforms.ToTensor(),
-        transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    ]
-    images = torchvision.datasets.ImageFolder(folder, transforms.Compose(steps))
+    images = torchvision.datasets.ImageFolder(folder, transform(augmented=True))
     network = torchvision.models.resnet18(num_classes=5).to(DEVICE)
     optimiser = torch.optim.Adam(network.parameters(), 5e-6)
     loader = torch.utils.data.DataLoader(images, 32, shuffle=True, num_workers=usable_cpus())
