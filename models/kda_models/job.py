@@ -60,7 +60,7 @@ class Job:
         start = self._start or self._source_model(run)
         console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
-        material = self._material()
+        material = self._material(start)
         if settings.method == "source-only" and self._origin == BUNDLED and not settings.start:
             console.print("The bundled model is KneeKL's source-only model, so nothing is trained.")
             network, log, after = start.network, list[Record](), before
@@ -77,6 +77,8 @@ class Job:
             refused=data.refusals(),
         )
         kept = replace(start, network=network, lineage=data.extended(start.lineage))
+        if log and not self._method.unsupervised():
+            kept = replace(kept, augmentation=self._recipe.augmentation)
         if self._teacher:
             kept = kept.taught_by(self._teacher)
 
@@ -95,7 +97,7 @@ class Job:
             trial.record(outcome, members, self._recipe.decision)
         distributed.by_leader(lambda: run.finish(kept, members, outcome))
 
-    def _material(self) -> Material:
+    def _material(self, start: Trained) -> Material:
         data, recipe = self._data, self._recipe
         train = dict(data.train)
         enlarged = recipe.mexp1_copies > 1 and not self._method.unsupervised()
@@ -104,7 +106,8 @@ class Job:
                 recipe.mexp1_copies, recipe.augmentation, self._settings.seed
             )
         val = data.val[data.chooser] if data.chooser else None
-        return Material(train, val, data.pool, self._teacher.network if self._teacher else None)
+        teacher = self._teacher.network if self._teacher else None
+        return Material(train, val, data.pool, teacher, start.augmentation)
 
     def _train(
         self, start: Trained, material: Material, recipe: Recipe, folder: Path

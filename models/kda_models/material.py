@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from kda_models.augment import Augmentation
 from kda_models.knees import NO_KNEES, Knees
 from kda_models.network import Network
 
@@ -19,9 +20,11 @@ class Material:
         val: Those that choose the epoch. With None the last epoch is kept.
         pool: Target images with no label.
         teacher: A network to learn from.
+        known_views: The starting model's `Trained.augmentation`.
     """
 
     train: Mapping[Domain, Knees]
     val: Knees | None = None
     pool: Knees = NO_KNEES
     teacher: Network | None = None
+    known_views: Augmentation | None = None

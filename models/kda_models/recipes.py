@@ -151,10 +151,12 @@ FAST = Recipe(
         epochs=20, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.08
     ),
     from_model=Schedule(
-        epochs=22, learning_rate=1e-3, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
+        epochs=22, learning_rate=8e-4, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
     ),
     emd_weight=1,
-    from_few=Schedule(epochs=8, learning_rate=3e-4, weight_decay=0.05, anneal=True, average=0.1),
+    from_few=Schedule(
+        epochs=6, learning_rate=3e-4, weight_decay=0.05, anneal=True, average=0.1, frozen=2
+    ),
     contrast=Contrast(rho=0.25),
     alignment=Alignment(
         schedule=Schedule(

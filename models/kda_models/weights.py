@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from kda import fingerprints
 from kda.card import Lineage, TrainingSet
 from kda_models import checkpoints
+from kda_models.augment import Augmentation
 from kda_models.backbones import RANDOM
 from kda_models.device import on_device
 from kda_models.network import Architecture, Network
@@ -21,15 +22,22 @@ class _Note(BaseModel):
     architecture: Architecture
     lineage: Lineage
     from_bundled: bool = False
+    augmentation: Augmentation | None = None
 
 
 @dataclass(frozen=True)
 class Trained:
-    """A network, and the images that it and its ancestors have seen."""
+    """A network, and the images that it and its ancestors have seen.
+
+    Attributes:
+        augmentation: Made the views that it last learned from, which its BatchNorm statistics
+            describe. None if that is not recorded.
+    """
 
     network: Network
     lineage: Lineage
     from_bundled: bool = False
+    augmentation: Augmentation | None = None
 
     def copy(self, **changes: Any) -> Network:
         """A copy of the network, with these changes to its `Architecture`. New layers are fresh."""
@@ -45,7 +53,9 @@ class Trained:
             trained=fingerprints.joined(own.trained, other.trained),
             validated=fingerprints.joined(own.validated, other.validated),
         )
-        return Trained(self.network, lineage, self.from_bundled or teacher.from_bundled)
+        return replace(
+            self, lineage=lineage, from_bundled=self.from_bundled or teacher.from_bundled
+        )
 
     def save(self, path: Path, *, half: bool = False) -> None:
         """Write a safetensors file; with `half`, kernels and matrices as float16."""
@@ -57,6 +67,7 @@ class Trained:
             architecture=self.network.architecture,
             lineage=self.lineage,
             from_bundled=self.from_bundled,
+            augmentation=self.augmentation,
         )
         checkpoints.save(path, {"network": state}, note.model_dump(mode="json"))
 
@@ -67,7 +78,7 @@ class Trained:
         note = _Note.model_validate(raw)
         network = Network(note.architecture, RANDOM)
         network.load_state_dict(groups["network"])
-        return cls(on_device(network).eval(), note.lineage, note.from_bundled)
+        return cls(on_device(network).eval(), note.lineage, note.from_bundled, note.augmentation)
 
     @classmethod
     def bundled(cls) -> "Trained":

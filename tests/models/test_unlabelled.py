@@ -140,6 +140,15 @@ def test_adabn_keeps_the_last_stage_and_every_weight(films, options):
     assert not any("layer4" in name for name in changed)
 
 
+def test_adabn_takes_such_views_as_the_starting_model_learned_from(films, options):
+    other = replace(RECIPE, augmentation=replace(RECIPE.augmentation, tone=2))
+
+    runs = [adapt(None, films, **options | {"recipe": recipe}) for recipe in (RECIPE, other)]
+
+    assert same_weights(*runs)
+    assert runs[1].trained().augmentation == DEMO.augmentation
+
+
 @pytest.mark.parametrize("method", ["cjda", "dann"])
 def test_the_paper_recipe_warms_up_on_the_source_and_steps_by_sgd(method, tiny_sets, monkeypatch):
     paper = make_recipe("paper", backbone="test_resnet", epochs=4)

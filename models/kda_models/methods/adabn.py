@@ -27,5 +27,5 @@ class AdaBn(Unsupervised):
                 f"The method adabn needs BatchNorm, which {self.network.architecture.backbone} "
                 "lacks; use cjda, with --source."
             )
-        batch_norm.reestimate(self.network, self.material.pool, self.recipe.augmentation, seed)
+        self.take_target_statistics(seed)
         return replace(self.recipe.alignment.schedule, epochs=0)

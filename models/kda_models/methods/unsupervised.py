@@ -65,8 +65,13 @@ class Unsupervised(Method):
             self._source_statistics = {
                 name: values.clone() for name, values in self.network.named_buffers()
             }
-            batch_norm.reestimate(self.network, self.material.pool, self.recipe.augmentation, seed)
+            self.take_target_statistics(seed)
         return settings.schedule
+
+    def take_target_statistics(self, seed: int) -> None:
+        """AdaBN, on such views as the model learned from, so that only the images differ."""
+        views = self.material.known_views or self.recipe.augmentation
+        batch_norm.reestimate(self.network, self.material.pool, views, seed)
 
     @property
     def steps(self) -> int:
