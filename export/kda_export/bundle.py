@@ -13,7 +13,7 @@ if __name__ == "__main__":
     # int8 and float16 keep both files, with the locator, under 40 MB.
     exported = export(run, BUNDLED_GRADER, precision="int8")
     print(exported.reason)
-    # It is used at other sites, where KneeKL's 90% ranges held for two knees in three.
+    # It is used at other sites, where KneeKL's 90% ranges held for seven knees in ten.
     card = exported.card.model_copy(update={"confidence": None})
     BUNDLED_GRADER.write_bytes(sealed(BUNDLED_GRADER.read_bytes(), card))
     run.trained().save(BUNDLED_WEIGHTS, half=True)
