@@ -117,7 +117,8 @@ def test_cuda_that_does_not_start_is_passed_over_unless_asked_for(monkeypatch):
 
 def with_card(**changes):
     graph = onnx.load(BUNDLED_GRADER)
-    card = json.loads(graph.metadata_props[0].value) | changes
+    metadata = {entry.key: entry.value for entry in graph.metadata_props}
+    card = json.loads(metadata[METADATA_KEY]) | changes
     onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(card)})
     return graph.SerializeToString()
 
