@@ -79,12 +79,13 @@ def take_leaders_weights(network: nn.Module) -> None:
         network.load_state_dict(by_leader(lambda: {name: state[name].cpu() for name in state}))
 
 
-def require_same_data(digest: str) -> None:
-    """Raise `DataError` in every process, unless all have this digest of their images and labels.
+def require_same_data(digest_of: Callable[[], str]) -> None:
+    """Raise `DataError` in every process, unless their images and labels have one digest.
 
     Otherwise one host's images would silently be learned with another's labels.
     """
     if _size() > 1:
+        digest = digest_of()
         digests = [digest] * _size()
         _exchange(engine.all_gather_object, digests, digest)
         if odd := [rank for rank, one in enumerate(digests) if one != digests[0]]:

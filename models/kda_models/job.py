@@ -41,7 +41,7 @@ class Job:
         self._settings = settings
         self._method = METHODS[settings.method]
         self._data = data = Decoded(settings, sets, ungraded)
-        distributed.require_same_data(data.digest())
+        distributed.require_same_data(data.digest)
         self._recipe = settings.recipe.for_few_labels() if data.few else settings.recipe
         source, target = (
             one.known if one else None for one in (sets.get("source"), sets.get("target", ungraded))
