@@ -1,6 +1,6 @@
 """Time grading beside the plain script, and print ratios and peak memory. Needs an idle Linux.
 
-    python benchmarks/grading.py FILMS                  # every row, in under three minutes
+    python benchmarks/grading.py FILMS                  # every row, in about five minutes
     python benchmarks/grading.py FILMS --provider cuda  # both sides on onnxruntime-gpu
     python benchmarks/grading.py FILMS --flat 50000     # only kda's memory over that many files
 
@@ -91,30 +91,32 @@ class Rivals:
     def films(self):
         return [
             Film(self._folder / f"{number}.dcm", image, FULL_SIZE).path
-            for number, image in enumerate(sorted(self._options.films.iterdir())[::27])
+            for number, image in enumerate(sorted(self._options.films.iterdir())[::9])
         ]
 
     @cached_property
     def crops(self):
         return [sample.path for sample in load_set("kneekl").select("train")]
 
-    def loaded(self, name, target, paths, plugin=""):
+    def loaded(self, name, target, paths, plugin="", *, typical=statistics.median, rounds=None):
         """Each file with the model already open. The peaks are those of a process given one."""
         plain = plain_grader(resnet18(), self._grader.provider)
         times = [[], []]
         functions = self._graded, lambda path: plain(path, plugin)
-        for _ in range(self._options.rounds):
+        for _ in range(rounds or self._options.rounds):
             for kept, function in zip(times, functions, strict=True):
                 time.sleep(0.2)  # until the other's threads have stopped spinning
                 kept.extend(seconds(function, path) for path in paths)
-        peaks = [run(*one).peak for one in (self._kda(paths[0]), self._plain(paths[0], plugin))]
-        show(name, target, [1000 * statistics.median(kept) for kept in times], peaks)
+        slowest = paths[np.argmax(times[0]) % len(paths)]
+        peaks = [run(*one).peak for one in (self._kda(slowest), self._plain(slowest, plugin))]
+        show(name, target, [1000 * typical(kept) for kept in times], peaks)
 
     def encoded(self, name, target, syntax):
-        """One compressed film, against the fastest pydicom plugin that is installed."""
-        path = compressed(self.films[0], syntax)
-        if plugin := fastest_plugin(path, syntax):
-            self.loaded(f"As {name} ({plugin})", target, [path], plugin)
+        """The mean of the films, as some are decoded twice, against pydicom's fastest plugin."""
+        paths = [compressed(film, syntax) for film in self.films]
+        if plugin := fastest_plugin(paths[0], syntax):
+            name = f"As {name} ({plugin})"
+            self.loaded(name, target, paths, plugin, typical=statistics.mean, rounds=1)
         else:
             print(f"As {name}: pydicom has no plugin for it; see --help.")
 

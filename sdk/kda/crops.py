@@ -28,6 +28,7 @@ class Crop:
         pixels: The network's input, bone bright; None if the knee is refused.
         window: The part of the image that `pixels` shows.
         reason: Why it is refused.
+        certain: The locator has no doubt that this is a knee to grade.
     """
 
     side: Side
@@ -35,6 +36,7 @@ class Crop:
     pixels: NDArray[np.uint8] | None
     window: Window
     reason: str | None = None
+    certain: bool = False
 
 
 def knee_crops(
@@ -80,7 +82,8 @@ def _crop(
     pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
-    return Crop(side, box, 255 - pixels if joint and joint.inverted > 0.5 else pixels, window)
+    pixels = 255 - pixels if joint and joint.inverted > 0.5 else pixels
+    return Crop(side, box, pixels, window, certain=bool(joint and joint.certain))
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

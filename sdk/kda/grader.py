@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from kda import drafts
 from kda.card import Card
 from kda.confidence import calibrated, candidates, needs_review
 from kda.crops import Crop, knee_crops
-from kda.errors import ImageError, UsageError
+from kda.errors import ImageError, RefusalError, UsageError
 from kda.locator import Locator
 from kda.model import BUNDLED_GRADER, Model
 from kda.parallel import ordered_map, usable_cpus
@@ -53,6 +54,9 @@ class Grader:
         if locate and self.card.task != "knee":
             raise UsageError("This model is not a knee grader, so it cannot use the knee locator.")
         self._locator = Locator.bundled(threads=self.threads) if locate else None
+        self._colour = self.card.preprocessing.colour or self.card.task != "knee"
+        # A draft may span other values than its film, which only the stretch makes up for.
+        self._drafts = locate and self.card.preprocessing.stretch and not self._colour
 
     @property
     def card(self) -> Card:
@@ -81,7 +85,7 @@ class Grader:
 
     def read(self, source: Source) -> Radiograph:
         """Decode an image as this model needs it. Raises as `kda.reading.read` does."""
-        return read(source, colour=self.card.preprocessing.colour or self.card.task != "knee")
+        return read(source, colour=self._colour)
 
     def grade(self, source: Source | Radiograph, *, explain: bool = False) -> Result:
         """Grade a path, a file's bytes, an array, a PIL image or a pydicom Dataset.
@@ -92,11 +96,9 @@ class Grader:
         is_path = isinstance(source, str | os.PathLike)
         name = str(source) if is_path else f"<{type(source).__name__}>"
         try:
-            film = source if isinstance(source, Radiograph) else self.read(source)
-            crops = knee_crops(film, self.card.preprocessing, self._locator)
+            knees = self._knees(source, explain)
         except ImageError as error:
             return Result.of_error(name, error)
-        knees = tuple(self._knee(crop, explain) for crop in crops)
         if any(knee.grade is not None for knee in knees):
             return Result(name, "graded", None, knees)
         reasons = dict.fromkeys(str(knee.reason) for knee in knees)
@@ -107,6 +109,34 @@ class Grader:
         if isinstance(sources, str | bytes | os.PathLike):
             raise UsageError("grade_many takes several inputs; use grade for one.")
         return ordered_map(partial(self.grade, explain=explain), sources, self.threads)
+
+    def _knees(self, source: Source | Radiograph, explain: bool) -> tuple[Knee, ...]:
+        if isinstance(source, Radiograph):
+            crops = knee_crops(source, self.card.preprocessing, self._locator)
+            return tuple(self._knee(crop, explain) for crop in crops)
+        film = read(source, colour=self._colour, draft=self._drafts and not explain)
+        if not film.draft:
+            return self._knees(film, explain)
+        settled = self._settled_by(film)
+        del film  # A full decode needs the memory.
+        return settled or self._knees(self.read(source), explain)
+
+    def _settled_by(self, draft: Radiograph) -> tuple[Knee, ...]:
+        """A draft's knees, or none if the whole film might get another grade or review flag."""
+        try:
+            crops = knee_crops(draft, self.card.preprocessing, self._locator)
+        except RefusalError:
+            return ()
+        if not all(drafts.shows_well(crop, self.card.preprocessing) for crop in crops):
+            return ()
+        knees = [self._knee(crop, explain=True) for crop in crops]
+        for knee in knees:
+            assert knee.evidence
+            for probabilities in drafts.bounds(knee.evidence.probabilities):
+                other = decided(knee, probabilities, self.card)
+                if (other.grade, other.needs_review) != (knee.grade, knee.needs_review):
+                    return ()
+        return tuple(replace(knee, evidence=None) for knee in knees)
 
     def _knee(self, crop: Crop, explain: bool) -> Knee:
         card = self.card

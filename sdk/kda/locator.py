@@ -54,6 +54,12 @@ class Joint:
     cut_off: float
     stretch: float = 1
 
+    @property
+    def certain(self) -> bool:
+        """Whether all four probabilities are far from where anything would be decided otherwise."""
+        doubts = self.prosthesis, self.cut_off, min(self.inverted, 1 - self.inverted)
+        return self.score > 0.997 and max(doubts) < 0.05
+
     def frame(self, aspect: float) -> Window:
         """KneeKL's square frame, on a film whose pixels are `aspect` times as high as wide."""
         height = self.size * self.stretch / aspect

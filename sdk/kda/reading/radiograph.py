@@ -30,6 +30,7 @@ class Radiograph:
         laterality_conflict: Whether the tags disagree on the side.
         image_right: The side of the patient towards the right edge of the picture, if stated.
         rgb: The picture as (height, width, 3) bytes; None unless it was read with `colour`.
+        draft: Whether the finest detail was left undecoded.
     """
 
     stored: Pixels = field(repr=False)
@@ -39,6 +40,7 @@ class Radiograph:
     laterality_conflict: bool = False
     image_right: Side | None = None
     rgb: NDArray[np.uint8] | None = field(default=None, repr=False)
+    draft: bool = False
 
     def __post_init__(self) -> None:
         if self._is_one_grey() and (self.rgb is None or (self.rgb == self.rgb[0, 0]).all()):

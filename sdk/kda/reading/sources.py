@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 Source: TypeAlias = Union[str, os.PathLike[str], bytes, NDArray[Any], Image.Image, "Dataset"]
 
 
-def read(source: Source, *, colour: bool = False) -> Radiograph:
+def read(source: Source, *, colour: bool = False, draft: bool = False) -> Radiograph:
     """Decode one image. Thread-safe, silent, and `source` is left as it was.
 
     Args:
         source: A path, a file's bytes, an array, a PIL image or a pydicom dataset.
         colour: Read any picture, not only a radiograph, and keep its colours in `rgb`.
+        draft: Leave out the finest detail where that is much quicker, as in large JPEG 2000.
 
     Raises:
         RefusalError: The content must get no grade: it is not one whole radiograph, or is too big.
@@ -39,7 +40,7 @@ def read(source: Source, *, colour: bool = False) -> Radiograph:
     """
     try:
         with quietly():
-            return _read(source, colour)
+            return _read(source, colour, draft)
     except ImageError:
         raise
     except MemoryError:
@@ -60,12 +61,12 @@ def is_colour(source: Source) -> bool:
     return rgb is not None and is_coloured(rgb)
 
 
-def _read(source: Source, colour: bool) -> Radiograph:
+def _read(source: Source, colour: bool, draft: bool) -> Radiograph:
     if isinstance(source, str | os.PathLike):
-        return _decode(_load(Path(os.fsdecode(source))), colour)
+        return _decode(_load(Path(os.fsdecode(source))), colour, draft)
     if isinstance(source, bytes | bytearray | memoryview):
         check_bytes(len(source))
-        return _decode(bytes(source), colour)
+        return _decode(bytes(source), colour, draft)
     if isinstance(source, np.ndarray):
         return read_array(source, colour=colour)
     if isinstance(source, Image.Image):
@@ -74,7 +75,7 @@ def _read(source: Source, colour: bool) -> Radiograph:
     if isinstance(source, getattr(sys.modules.get("pydicom"), "Dataset", ())):
         from kda.reading.dicom import read_dataset
 
-        return read_dataset(source, colour)
+        return read_dataset(source, colour, draft)
     raise ImageError(
         f"A source of type {type(source).__name__} cannot be read; "
         "pass a path, bytes, an array, a PIL image or a pydicom Dataset."
@@ -111,7 +112,7 @@ def _format_of(head: bytes) -> Format:
     return name
 
 
-def _decode(data: bytes, colour: bool) -> Radiograph:
+def _decode(data: bytes, colour: bool, draft: bool) -> Radiograph:
     match _format_of(data):
         case "PNG":
             return pictures.read_png(data, colour)
@@ -126,4 +127,4 @@ def _decode(data: bytes, colour: bool) -> Radiograph:
         case "DICOM":
             from kda.reading.dicom import read_dicom
 
-            return read_dicom(data, colour)
+            return read_dicom(data, colour, draft)

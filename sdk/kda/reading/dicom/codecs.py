@@ -24,7 +24,7 @@ def decode_jpeg(stream: bytes, layout: Layout) -> Pixels:
         stream, lambda data: imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace=space)
     )
     if header.lossy and not layout.signed:
-        return _clipped(pixels, layout)
+        return layout.clip(pixels)
     return _unpacked(pixels, layout, layout.bits_stored)
 
 
@@ -48,7 +48,7 @@ def decode_jpeg_2000(stream: bytes, layout: Layout) -> Pixels:
     layout.expect(header.height, header.width, header.channels)
     pixels = imagecodecs.jpeg2k_decode(stream, numthreads=jpeg_2000.threads(header))
     if header.signed == layout.signed:
-        return _clipped(pixels, layout)
+        return layout.clip(pixels)
     # Some writers compress the bit patterns under the wrong sign. The dataset has the right one.
     return _unpacked(pixels, layout, min(header.precision, layout.bits_stored))
 
@@ -67,13 +67,6 @@ def decode_rle(stream: bytes, layout: Layout) -> Pixels:
     cells = planes.view(layout.dtype.newbyteorder(">")).astype(layout.dtype)
     cells = cells.reshape(layout.rows, layout.columns, layout.samples)
     return layout.unpack(cells[..., 0] if layout.samples == 1 else cells)
-
-
-def _clipped(pixels: Pixels, layout: Layout) -> Pixels:
-    """Lossy coding can overshoot the stored bits, where masking would turn white into black."""
-    room = np.iinfo(pixels.dtype)
-    lowest, highest = layout.stored_range
-    return np.clip(pixels, max(lowest, room.min), min(highest, room.max), out=pixels)
 
 
 def _unpacked(pixels: Pixels, layout: Layout, bits: int) -> Pixels:

@@ -9,6 +9,7 @@ from pydicom import encaps, uid
 from kda.errors import ImageError
 from kda.reading import jpeg
 from kda.reading.dicom import codecs
+from kda.reading.dicom.drafting import draft_jpeg_2000
 from kda.reading.dicom.layout import Layout
 from kda.reading.dicom.parsing import CountedStream, Instance
 from kda.reading.refusals import damaged, several_frames
@@ -64,6 +65,16 @@ def decode(instance: Instance, layout: Layout) -> tuple[Pixels, Layout]:
         elif header.lossy and header.jfif and not layout.ybr:
             layout = replace(layout, photometric="YBR_FULL")
     return codec(stream, layout), layout
+
+
+def decode_draft(instance: Instance, layout: Layout) -> Pixels | None:
+    """Return grey stored values without their finest detail, if that is quicker than `decode`."""
+    if _CODECS.get(instance.syntax) is not codecs.decode_jpeg_2000:
+        return None
+    # Blurred indices into a palette mean nothing, and blurred padding would not be known as such.
+    if not layout.photometric.startswith("MONOCHROME") or "PixelPaddingValue" in instance.dataset:
+        return None
+    return draft_jpeg_2000(_only_frame(instance.pixel_data), layout)
 
 
 def _native(instance: Instance, layout: Layout) -> Pixels:

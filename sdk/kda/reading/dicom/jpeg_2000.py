@@ -22,6 +22,7 @@ class Header:
     channels: int
     precision: int
     signed: bool
+    offset: bool
 
 
 def codestream(stream: bytes) -> bytes:
@@ -36,7 +37,8 @@ def read_header(stream: bytes) -> Header:
     tiles = len(range(tile_left, right, tile_width)) * len(range(tile_top, bottom, tile_height))
     if _count_tiles(stream) != tiles:
         raise damaged()
-    return Header(bottom - top, right - left, channels, (depth & 0x7F) + 1, depth > 0x7F)
+    precision, signed = (depth & 0x7F) + 1, depth > 0x7F
+    return Header(bottom - top, right - left, channels, precision, signed, bool(left or top))
 
 
 def threads(header: Header) -> int:

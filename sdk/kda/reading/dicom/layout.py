@@ -73,6 +73,12 @@ class Layout:
         if (rows, columns, samples) != (self.rows, self.columns, self.samples):
             raise damaged()
 
+    def clip(self, pixels: Pixels) -> Pixels:
+        """Lossy coding can overshoot the stored bits, where masking would turn white into black."""
+        room = np.iinfo(pixels.dtype)
+        lowest, highest = self.stored_range
+        return np.clip(pixels, max(lowest, room.min), min(highest, room.max), out=pixels)
+
     def unpack(self, cells: Pixels) -> Pixels:
         """Drop the bits around the stored ones, which may hold an overlay, and extend the sign."""
         spare = self.bits_allocated - self.bits_stored

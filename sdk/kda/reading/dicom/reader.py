@@ -6,7 +6,7 @@ from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
 from kda.reading.colours import from_ybr, plain_tone, rgb_bytes
 from kda.reading.dicom import anatomy, parsing
-from kda.reading.dicom.decoding import check_syntax, decode
+from kda.reading.dicom.decoding import check_syntax, decode, decode_draft
 from kda.reading.dicom.display import grey_tone
 from kda.reading.dicom.layout import Layout
 from kda.reading.dicom.tables import apply_palette
@@ -24,20 +24,21 @@ _MODALITY_BY_CLASS: dict[str, str] = {
 }
 
 
-def read_dicom(data: bytes, colour: bool = False) -> Radiograph:
+def read_dicom(data: bytes, colour: bool = False, draft: bool = False) -> Radiograph:
     """Read a DICOM file's bytes."""
-    return _read(parsing.from_bytes(data), colour)
+    return _read(parsing.from_bytes(data), colour, draft)
 
 
-def read_dataset(dataset: Dataset, colour: bool = False) -> Radiograph:
+def read_dataset(dataset: Dataset, colour: bool = False, draft: bool = False) -> Radiograph:
     """Read a pydicom dataset, leaving it as it was."""
-    return _read(parsing.from_dataset(dataset), colour)
+    return _read(parsing.from_dataset(dataset), colour, draft)
 
 
-def _read(instance: parsing.Instance, colour: bool) -> Radiograph:
+def _read(instance: parsing.Instance, colour: bool, draft: bool) -> Radiograph:
     _check(instance, any_modality=colour)
-    dataset = instance.dataset
-    pixels, layout = decode(instance, Layout.of(dataset))
+    dataset, layout = instance.dataset, Layout.of(instance.dataset)
+    drafted = decode_draft(instance, layout) if draft else None
+    pixels, layout = decode(instance, layout) if drafted is None else (drafted, layout)
     if layout.photometric == "PALETTE COLOR" and layout.samples == 1:
         pixels = apply_palette(pixels, dataset, instance.byte_order)
     # The standard defines the grey pipeline for monochrome images alone.
@@ -57,6 +58,7 @@ def _read(instance: parsing.Instance, colour: bool) -> Radiograph:
         laterality_conflict=len(sides) > 1,
         image_right=anatomy.image_right(dataset),
         rgb=rgb,
+        draft=drafted is not None,
     )
 
 
