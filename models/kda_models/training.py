@@ -97,8 +97,11 @@ def adapt(
         earlier = Run.open(start).settings
         task, classes = earlier.task, earlier.classes
     site = load_set(target, task=task, classes=classes, ungraded=True)
-    pool = dict.fromkeys(site.pool if labels is None else ())
+    may_use_pool = method is None or METHODS[method].uses_pool
+    pool = dict.fromkeys(site.pool if labels is None and may_use_pool else ())
     if unlabelled is not None:
+        if not may_use_pool:
+            raise UsageError(f"The method {method} uses no unlabelled image; try --method joint.")
         pool |= dict.fromkeys(load_set(unlabelled, task=task, classes=classes, ungraded=True).pool)
     pool, spare = _spare(site, pool, labels)
     has_spare = unlabelled is not None or len(spare) >= _WORTHWHILE_POOL
@@ -110,8 +113,6 @@ def adapt(
         start = start or BUNDLED
     if labels is not None and "target" not in chosen.learns_from:
         raise UsageError(f"The method {method} uses no target label, so it takes no --labels.")
-    if unlabelled is not None and not chosen.uses_pool:
-        raise UsageError(f"The method {method} uses no unlabelled image; try --method joint.")
     if not chosen.unsupervised():
         if not site.samples:
             raise DataError(f"{site.name} has no grades, which the method {method} needs.")

@@ -11,7 +11,7 @@ from torch import Tensor
 from kda.locator import CLOSE_SIDE, Locator
 from kda_models.augment import imitate_scanner
 from kda_models.backbones import IMAGENET
-from kda_models.device import on_device
+from kda_models.device import on_device, sent
 from kda_models.locator.material import Material, label_mexp1, load_material
 from kda_models.locator.network import LocatorNetwork, locator_loss
 from kda_models.locator.scenes import Scene
@@ -57,9 +57,7 @@ def batches(
         side, size = (192, 16) if number % 4 == 3 else (CLOSE_SIDE, 32)
         scenes = [Scene(material, side, rng) for _ in range(size)]
         pixels, shown, truths, unboxed = (
-            torch.from_numpy(np.stack([getattr(scene, name) for scene in scenes])).to(
-                generator.device
-            )
+            sent(np.stack([getattr(scene, name) for scene in scenes]))
             for name in ("pixels", "shown", "truths", "unboxed")
         )
         pixels, shown = pixels[:, None], shown[:, None]

@@ -56,11 +56,11 @@ def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     """A file's PatientID and StudyInstanceUID, where it has them."""
     if path.suffix.lower() in PICTURE_SUFFIXES:
         return None, None
-    from kda.reading.dicom.values import values
+    from kda.reading.dicom.values import whole_text
 
     header = dicom_header(path)
     with quietly():
-        patient, study = ("\\".join(map(str, values(header, tag))).strip() for tag in _IDENTITY)
+        patient, study = (whole_text(header, tag) for tag in _IDENTITY)
     return None if is_blank(patient) else patient, study or None
 
 

@@ -6,14 +6,14 @@ from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
 from kda.errors import ImageError
-from kda.reading.dicom.values import values
+from kda.reading.dicom.values import values, whole_text
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def text(dataset: Dataset, keyword: str) -> str:
-    """A value with a stray backslash stays whole: half of an ID may be another patient's."""
-    return _CONTROLS.sub("", "\\".join(map(str, values(dataset, keyword)))).strip()
+    """The attribute without control characters."""
+    return _CONTROLS.sub("", whole_text(dataset, keyword)).strip()
 
 
 def matching(dataset: Dataset, keyword: str, pattern: str) -> str:

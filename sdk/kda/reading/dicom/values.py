@@ -48,6 +48,11 @@ def number(dataset: Dataset, keyword: str, default: float) -> float:
     return next(iter(numbers(dataset, keyword)), default)
 
 
+def whole_text(dataset: Dataset, keyword: str) -> str:
+    """A value with a stray backslash stays whole: half of an ID may be another patient's."""
+    return "\\".join(map(str, values(dataset, keyword))).strip()
+
+
 def code(dataset: Dataset, keyword: str) -> str:
     """The attribute's first value, trimmed and in capitals; "" when absent."""
     return str(next(iter(values(dataset, keyword)), "")).strip(" \0").upper()
