@@ -17,6 +17,7 @@ COVERAGE = 0.9
 LEAST_IMAGES = 20
 """On fewer, the conformal threshold would be set by the one worst image."""
 
+_ASSURANCE = 0.9
 _FOLDS = 10
 _FACTORS = tuple(math.exp(step / 20) for step in range(-20, 21))
 _OFFSET_DEVIATION = 0.35
@@ -24,7 +25,12 @@ _OFFSET_DEVIATION = 0.35
 
 
 def fit_confidence(
-    probabilities: ArrayLike, grades: ArrayLike, decision: Decision, task: Task
+    probabilities: ArrayLike,
+    grades: ArrayLike,
+    decision: Decision,
+    task: Task,
+    *,
+    folded: bool = True,
 ) -> Confidence | None:
     """Fit on images that the network did not learn from; None with under `LEAST_IMAGES`.
 
@@ -33,6 +39,8 @@ def fit_confidence(
         grades: (N,) their labels.
         decision: The model's. It goes on reading the graph's probabilities, so no grade changes.
         task: What kind of classes they are.
+        folded: The answers come from cross-validation, whose weaker models leave a margin. Without
+            it, about half of all fits would cover less than they state, so one is added.
     """
     raw, truth = np.asarray(probabilities, np.float64), np.asarray(grades, np.int64)
     count = len(truth)
@@ -46,12 +54,13 @@ def fit_confidence(
         held = np.arange(count) % _FOLDS == fold
         unseen[held] = _scaled(raw[held], *_fit_scaling(raw[~held], truth[~held], with_offsets))
     of_labels = _support(unseen, decision.grades(raw), task)[np.arange(count), truth]
-    misses = count + 1 - math.ceil(round((count + 1) * COVERAGE, 6))
+    on_average = count + 1 - math.ceil(round((count + 1) * COVERAGE, 6))
+    rank = on_average if folded else _assured_rank(count)
     temperature, offsets = _fit_scaling(raw, truth, with_offsets)
     return Confidence(
         temperature=temperature,
         offsets=tuple(offsets.tolist()),
-        threshold=float(np.sort(of_labels)[misses - 1]),
+        threshold=float(np.sort(of_labels)[rank - 1]),
         coverage=COVERAGE,
         images=count,
     )
@@ -79,6 +88,16 @@ def needs_review(possible: NDArray[np.bool_], task: Task) -> NDArray[np.bool_]:
     if task == "knee":
         wide |= possible[:, DEFINITE - 1] & possible[:, DEFINITE]
     return np.asarray(wide)
+
+
+def _assured_rank(count: int) -> int:
+    """The highest rank whose threshold gives `COVERAGE` in `_ASSURANCE` of fits.
+
+    A rank falls short when fewer labels than that lie in the least likely tenth of all labels.
+    """
+    steps = np.log(np.arange(count, 0, -1) / np.arange(1, count + 1) * (1 - COVERAGE) / COVERAGE)
+    binomial = softmax(np.concatenate([[0], steps.cumsum()]))
+    return max(int(np.searchsorted(binomial.cumsum(), 1 - _ASSURANCE)), 1)
 
 
 def _scaled(probabilities: ArrayLike, temperature: float, offsets: Values) -> Values:

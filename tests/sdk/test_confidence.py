@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from kda.card import Decision
-from kda.confidence import calibrated, candidates, fit_confidence, needs_review
+from kda.confidence import _assured_rank, calibrated, candidates, fit_confidence, needs_review
 from kda.logistic import softmax
 
 ROUNDED = Decision(cuts=(0.5, 1.5, 2.5, 3.5))
@@ -41,6 +42,24 @@ def test_twenty_images_give_ninety_percent_coverage_on_average(task, decision):
         found = candidates(calibrated(said, confidence), decision.grades(said), confidence, task)
         covered.append(found[np.arange(2000), labels].mean())
     assert 0.885 < np.mean(covered) < 0.94
+
+
+def test_nine_fits_in_ten_on_a_validation_split_cover_what_they_state():
+    rng = np.random.default_rng(1)
+    said, _, labels = overconfident(rng, 5000)
+    covered = []
+    for _ in range(40):
+        split, _, its_labels = overconfident(rng, 150)
+        confidence = fit_confidence(split, its_labels, ROUNDED, "knee", folded=False)
+        found = candidates(calibrated(said, confidence), ROUNDED.grades(said), confidence, "knee")
+        covered.append(found[np.arange(5000), labels].mean())
+    assert np.mean(np.array(covered) >= 0.9) >= 0.8
+    assert np.mean(covered) < 0.95
+
+
+@pytest.mark.parametrize("count", [20, 45, 245, 20_000])
+def test_the_assured_rank_is_the_binomial_quantile(count):
+    assert _assured_rank(count) == max(binom.ppf(0.1, count, 0.1), 1)
 
 
 def test_a_range_has_no_gap_and_holds_the_grade():
