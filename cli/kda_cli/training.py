@@ -56,6 +56,9 @@ def adapt(
     epochs: Epochs = None,
     size: Size = None,
     locate: Locate = None,
+    no_surroundings: Annotated[
+        bool, typer.Option("--no-surroundings", help="Train one network, on the joint alone.")
+    ] = False,
     no_screening: Annotated[
         bool, typer.Option("--no-screening", help="Ablation: contrast every source image.")
     ] = False,
@@ -81,6 +84,7 @@ def adapt(
         epochs=epochs,
         size=size,
         locate=locate,
+        surroundings=not no_surroundings,
         screening=not no_screening,
         plain_contrast=plain_contrast,
         divergence=not no_divergence,

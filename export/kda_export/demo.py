@@ -24,6 +24,7 @@ RECIPE = replace(
     from_model=Schedule(epochs=5, learning_rate=1e-3, anneal=True),
     replay=96,
     few_labels=0,
+    surroundings=0,
 )
 """A network small enough to learn the drawings from random weights in seconds."""
 

@@ -35,7 +35,7 @@ class Evidence:
         settings = run.settings
         if settings.pool and METHODS[settings.method].unsupervised():
             name = settings.pool.name
-            pool = load_pool(run.pool, settings.recipe.preprocessing, name, settings.task)
+            pool = load_pool(run.pool, settings.preprocessing, name, settings.task)
             return cls(name, _some(pool))
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]
         if any(member.split == "val" for member in members):
@@ -65,7 +65,7 @@ def _knees(run: Run, split: str) -> Knees:
     settings, domain = run.settings, subject(run)
     samples = [member.sample() for member in run.members[domain] if member.split == split]
     name = f"{settings.sets[domain].name} ({split})"
-    return load_knees(samples, settings.recipe.preprocessing, name, settings.task)
+    return load_knees(samples, settings.preprocessing, name, settings.task)
 
 
 def _some(knees: Knees) -> Knees:

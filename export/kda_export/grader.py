@@ -68,9 +68,9 @@ def export(
     recipe = settings.recipe
     evidence = Evidence.of(run)
     reference = predict(trained.network, evidence.knees, exact=True)
-    shape = as_input(np.zeros((3, *recipe.preprocessing.shape), np.uint8)).shape
+    shape = as_input(np.zeros((3, *settings.preprocessing.shape), np.uint8)).shape
     graph = trace(_Answer(trained.network), shape, {0: "batch"}, OUTPUTS)
-    exact = Replay.run(graph, evidence.knees, recipe)
+    exact = Replay.run(graph, evidence.knees, settings.preprocessing)
     if not exact.matches(reference):
         raise RunError(
             f"The ONNX graph disagrees with {run.folder} on its validation images, so no file was "
@@ -84,14 +84,16 @@ def export(
         figures = score(confusion, ordinal=settings.task != "classes")
         # The source's labels promise nothing of a target.
         if "target" not in settings.sets or subject(run) == "target":
-            confidence = fit_confidence(answers, grades, recipe.decision, settings.task)
-    stated = recipe.preprocessing, recipe.decision, confidence, settings.classes
+            confidence = fit_confidence(
+                answers, grades, recipe.decision, settings.task, folded=not evidence.validates
+            )
+    stated = settings.preprocessing, recipe.decision, confidence, settings.classes
     card = Card(
         uid=uid_of(chosen.graph.SerializeToString() + repr(stated).encode()),
         task=settings.task,
         classes=settings.classes,
         confidence=confidence,
-        preprocessing=recipe.preprocessing,
+        preprocessing=settings.preprocessing,
         decision=recipe.decision,
         backbone=recipe.architecture.backbone,
         method=run.method,
@@ -125,7 +127,7 @@ def _choose(run: Run, exact: Replay, evidence: Evidence, precision: str) -> tupl
     train = training_knees(run) if evidence.validates else knees
     sample = train.sample(_CALIBRATION_IMAGES, np.random.default_rng(0))
     graph = quantise(exact.graph, (batch.pixels[batch.rows[:, 0]] for batch in sample.batches(4)))
-    small = Replay.run(graph, knees, recipe)
+    small = Replay.run(graph, knees, run.settings.preprocessing)
     if not small.follows(exact.probabilities):
         if precision == "int8":
             raise RunError(

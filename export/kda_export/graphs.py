@@ -18,7 +18,7 @@ from torch import nn
 
 from kda.errors import RunError
 from kda.runtime import INPUT, as_input
-from kda_export.stem import fold_stem
+from kda_export.stem import fold_stems
 
 _OPSET = 18
 _STAY_INT8 = {"Add", "Clip", "MaxPool", "Relu"}
@@ -79,7 +79,7 @@ def quantise(graph: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
             reduce_range=True,
         )
         quantised = onnx.load(result)
-    fold_stem(quantised)
+    fold_stems(quantised)
     return quantised
 
 

@@ -7,12 +7,11 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from kda.card import Decision, SelfTest, Validation
+from kda.card import Decision, Preprocessing, SelfTest, Validation
 from kda.model import probe
 from kda.parallel import usable_cpus
 from kda.runtime import Session
 from kda_models.knees import Knees
-from kda_models.recipes import Recipe
 
 _BATCH_SIZES = (1, 2, 5, 16)
 _FLOAT_TOLERANCE = 2e-3
@@ -30,7 +29,7 @@ class Replay:
     self_test: SelfTest
 
     @classmethod
-    def run(cls, graph: onnx.ModelProto, knees: Knees, recipe: Recipe) -> "Replay":
+    def run(cls, graph: onnx.ModelProto, knees: Knees, preprocessing: Preprocessing) -> "Replay":
         """Run the graph as a `kda.Grader` would."""
         session = Session(graph.SerializeToString(), provider="cpu", threads=usable_cpus())
         rows = knees.every_crop()[0].rows[:, 0]
@@ -38,7 +37,7 @@ class Replay:
         inner = list(itertools.takewhile(lambda end: end < len(rows), ends))
         answers = [session(knees.pixels[batch])[:2] for batch in np.split(rows, inner)]
         probabilities, features = map(np.concatenate, zip(*answers, strict=True))
-        on_probe = session(probe(recipe.preprocessing))
+        on_probe = session(probe(preprocessing))
         self_test = SelfTest.of(on_probe[0][0], on_probe[1][0])
         return cls(graph, probabilities, features, self_test)
 

@@ -113,9 +113,9 @@ def _own_export(run: Run, judged: LabelledSet) -> Grader | None:
     except ModelError:
         return None
     card, settings, trained = grader.card, run.settings, run.trained()
-    recipe = settings.recipe
+    decision = settings.recipe.decision
     stated = card.method, card.seed, card.preprocessing, card.decision, card.lineage
-    true = run.method, settings.seed, recipe.preprocessing, recipe.decision, trained.lineage
+    true = run.method, settings.seed, settings.preprocessing, decision, trained.lineage
     return grader if stated == true and _answers_alike(grader, trained.network, judged) else None
 
 
@@ -124,7 +124,7 @@ def _answers_alike(grader: Grader, network: Network, labelled: LabelledSet) -> b
     few = (labelled.samples[at] for at in some_positions(len(labelled.samples), _COMPARED_KNEES))
     knees = (explain(grader, sample).knee for sample in few)
     answers = [
-        (knee.evidence.crop, knee.evidence.probabilities, knee.evidence.features)
+        (knee.evidence.pixels, knee.evidence.probabilities, knee.evidence.features)
         for knee in knees
         if knee and knee.evidence
     ]

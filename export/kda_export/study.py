@@ -28,6 +28,7 @@ from kda_models.runs import latest_kept
 from kda_models.training import SEED, SetSpec, identity
 
 SWITCHES: dict[str, dict[str, Any]] = {
+    "no-surroundings": {"surroundings": False},
     "no-screening": {"screening": False},
     "plain-contrast": {"plain_contrast": True},
     "no-divergence": {"divergence": False},

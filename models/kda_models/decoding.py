@@ -34,7 +34,7 @@ class Decoded:
         self, settings: Settings, sets: Mapping[Domain, LabelledSet], ungraded: LabelledSet | None
     ) -> None:
         method = METHODS[settings.method]
-        self._preprocessing = settings.recipe.preprocessing
+        self._preprocessing = settings.preprocessing
         self._ungraded = ungraded
         self.sets = dict(sets)
         self.few = "target" in method.learns_from and (

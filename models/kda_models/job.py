@@ -22,6 +22,8 @@ from kda_models.starts import BUNDLED, SOURCE_STAGE, find_start, load_start
 from kda_models.trial import Trial, unlearned
 from kda_models.weights import Trained
 
+_WIDE_STAGE = "surroundings"
+
 
 class Job:
     """Making one checks the data and the options, and writes nothing to the run.
@@ -112,10 +114,24 @@ class Job:
     def _train(
         self, start: Trained, material: Material, recipe: Recipe, folder: Path
     ) -> tuple[Network, list[Record]]:
-        """Train a copy of the starting network."""
+        """Train a copy of the starting network, and one more for any surroundings."""
+        if not self._settings.surroundings:
+            return self._train_one(start, material, recipe, folder)
+        network, log = self._train_one(start, material.channel(0), recipe, folder)
+        # A source model that is trained on the way only shares the run's crops.
+        if not (start.network.wide or "target" in self._method.learns_from):
+            return network, log
+        console.print("A second network now learns the joint's surroundings.")
+        start = replace(start, network=start.network.wide or start.network)
+        network.join(self._train_one(start, material.channel(1), recipe, folder / _WIDE_STAGE)[0])
+        return network, log
+
+    def _train_one(
+        self, start: Trained, material: Material, recipe: Recipe, folder: Path
+    ) -> tuple[Network, list[Record]]:
         seed = self._settings.seed
         torch.manual_seed(seed)
-        network = start.copy(**self._method.architecture)
+        network = start.copy(**self._method.architecture, surroundings=False)
         task = self._method(network, recipe, material)
         schedule = task.prepare(bool(start.lineage.sets), seed)
         network.freeze(schedule.frozen)

@@ -37,7 +37,7 @@ class Knees:
     """Labelled images, ready for a network.
 
     Attributes:
-        pixels: (K, H, W) or (K, H, W, 3) crops, usually mapped from disk.
+        pixels: (K, H, W) or (K, H, W, C) crops, usually mapped from disk.
         rows: (N, 2) the crops that each label may mean. They differ only for a film of both knees
             with one grade, which is the worse knee's.
         grades: (N,). Negative for unlabelled images.
@@ -65,6 +65,10 @@ class Knees:
     def sample(self, count: int, rng: np.random.Generator) -> "Knees":
         """At most this many of them, drawn at random."""
         return self.take(rng.permutation(len(self))[:count])
+
+    def channel(self, index: int) -> "Knees":
+        """Of crops with their surroundings, the joint (0) or those (1) alone."""
+        return replace(self, pixels=self.pixels[..., index]) if self else self
 
     def images(self) -> Tensor:
         """Each label's first crop, as (N, C, H, W) floats on the training device."""

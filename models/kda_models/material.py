@@ -1,7 +1,7 @@
 """What a method may see. A run with no target labels is given none, so it cannot use one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from kda_models.augment import Augmentation
@@ -28,3 +28,12 @@ class Material:
     pool: Knees = NO_KNEES
     teacher: Network | None = None
     known_views: Augmentation | None = None
+
+    def channel(self, index: int) -> "Material":
+        """With every set as `Knees.channel` gives it."""
+        return replace(
+            self,
+            train={domain: knees.channel(index) for domain, knees in self.train.items()},
+            val=self.val and self.val.channel(index),
+            pool=self.pool.channel(index),
+        )

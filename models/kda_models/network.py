@@ -1,6 +1,6 @@
 """The grading network: any timm backbone under one linear layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -28,6 +28,8 @@ class Architecture:
         conditional: The differences between neighbouring outputs are the log odds of passing each
             grade, once it is reached, as in CORN.
         zoom: Enlarges the input, so that the backbone looks at it more finely.
+        surroundings: A second network of the same kind grades the input's second channel, a wider
+            view. Its answer is averaged in, in place of the mirror image's.
     """
 
     backbone: str
@@ -37,10 +39,15 @@ class Architecture:
     neck: Literal["none", "bottleneck", "gate"] = "none"
     conditional: bool = False
     zoom: float = 1
+    surroundings: bool = False
 
 
 class Network(nn.Module):
-    """Takes (N, 1 or 3, H, W) floats from 0 to 1. `weights` is as in `create_backbone`."""
+    """Takes (N, 1 or 3, H, W) floats from 0 to 1. `weights` is as in `create_backbone`.
+
+    Attributes:
+        wide: The network for the surroundings. It learns on its own, and only `answer` asks it.
+    """
 
     _imagenet: Tensor
 
@@ -61,6 +68,13 @@ class Network(nn.Module):
             self.neck = NECKS[architecture.neck](width)
             width = self.neck.eval()(torch.zeros(1, width)).shape[1]
         self.head = nn.Linear(width, architecture.classes)
+        self.wide: Network | None = None
+        if architecture.surroundings:
+            self.join(Network(replace(architecture, surroundings=False), weights))
+
+    def join(self, wide: "Network") -> None:
+        """Take on a network for the surroundings."""
+        self.architecture, self.wide = replace(self.architecture, surroundings=True), wide
 
     def stages(self) -> list[list[nn.Parameter]]:
         """The backbone's weights by depth: its stem, then each stage."""
@@ -78,9 +92,21 @@ class Network(nn.Module):
         return self._pool(self._encode(images))
 
     def answer(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return what the exported file does: probabilities, features and activation maps."""
+        """Return what the exported file does: probabilities, features and activation maps.
+
+        Surroundings, as a second channel, count in the probabilities alone.
+        """
+        if images.shape[1] != 2:
+            return self._answer(images, self.architecture.mirror)
+        joint, around = images[:, :1], images[:, 1:]
+        if not self.wide:
+            return self.answer(joint)
+        probabilities, features, activation = self._answer(joint, mirror=False)
+        other = self.wide(around.flip(3))[0].softmax(dim=1)
+        return (probabilities + other) / 2, features, activation
+
+    def _answer(self, images: Tensor, mirror: bool) -> tuple[Tensor, Tensor, Tensor]:
         count = images.shape[0]
-        mirror = self.architecture.mirror
         encoded = self._encode(torch.cat([images, images.flip(3)]) if mirror else images)
         logits, features = self._pool(encoded)
         probabilities, activation = logits.softmax(dim=1), self._activation(encoded)

@@ -95,6 +95,8 @@ class Recipe:
         few_replay: Replaces `replay` for such a target.
         folds: Such a target is judged by cross-validation in this many folds, or with 0 not at all.
         never_worse: Keep the starting model unless the target's labels show a gain.
+        surroundings: As in `Preprocessing`, for a knee model that learns from a target with more
+            than few labels, or that starts from such a model.
     """
 
     name: str
@@ -118,6 +120,7 @@ class Recipe:
     few_replay: int | None = None
     folds: int = 0
     never_worse: bool = False
+    surroundings: float = 0
 
     def for_few_labels(self) -> "Recipe":
         """The recipe with `from_few` and `few_replay` in force."""
@@ -151,7 +154,7 @@ FAST = Recipe(
         epochs=20, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.08
     ),
     from_model=Schedule(
-        epochs=22, learning_rate=8e-4, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
+        epochs=12, learning_rate=8e-4, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
     ),
     emd_weight=1,
     from_few=Schedule(
@@ -176,6 +179,7 @@ FAST = Recipe(
     few_replay=96,
     folds=2,
     never_worse=True,
+    surroundings=1.8,
 )
 
 RECIPES = {recipe.name: recipe for recipe in (FAST, PAPER)}
@@ -188,6 +192,7 @@ def make_recipe(
     epochs: int | None = None,
     locate: bool | None = None,
     size: int | None = None,
+    surroundings: bool = True,
     screening: bool = True,
     plain_contrast: bool = False,
     divergence: bool = True,
@@ -213,6 +218,8 @@ def make_recipe(
         recipe = replace(recipe, preprocessing=preprocessing)
     if size is not None:
         recipe = replace(recipe, size=size)
+    if not surroundings:
+        recipe = replace(recipe, surroundings=0)
     if not divergence:
         recipe = replace(recipe, alignment=replace(recipe.alignment, divergence=0))
     if not consistency:
@@ -247,6 +254,7 @@ def for_task(recipe: Recipe, task: Task, classes: int, *, colour: bool) -> Recip
         ),
         decision=Decision(cuts=cuts if ordinal and recipe.decision.cuts else None),
         augmentation=Augmentation(),
+        surroundings=0,
         emd_weight=recipe.emd_weight if ordinal else 0,
         alignment=replace(
             recipe.alignment,

@@ -14,7 +14,7 @@ from typing import Annotated, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, PlainValidator
 
-from kda.card import GRADES, Task, Versioned
+from kda.card import GRADES, Preprocessing, Task, Versioned
 from kda.data import Sample
 from kda.data.sets import Side, Split
 from kda.errors import RunError
@@ -30,7 +30,7 @@ Stored = TypeVar("Stored", bound=BaseModel)
 Figures = dict[str, float | None]
 _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
-FORMAT = 3
+FORMAT = 4
 RUNS = Path("runs")
 _LATEST = RUNS / "latest.txt"
 _keeping_latest = ContextVar("keeping_latest", default=False)
@@ -50,6 +50,7 @@ class Settings(BaseModel):
         sets: The labelled sets.
         pool: The target's images, if the method uses them without labels.
         labels: How many of the target's labels are drawn; None is all.
+        surroundings: Whether the crops have the recipe's.
     """
 
     format: int = FORMAT
@@ -64,6 +65,13 @@ class Settings(BaseModel):
     start: str | None
     teacher: str | None = None
     weights: str
+    surroundings: bool = False
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        """How this run's images are cut."""
+        extent = self.recipe.surroundings if self.surroundings else 0
+        return self.recipe.preprocessing.model_copy(update={"surroundings": extent})
 
 
 class Member(BaseModel):
@@ -292,4 +300,8 @@ def _asked_for(settings: Settings) -> tuple[object, ...]:
     """What a command chose, apart from the defaults of its release."""
     recipe = settings.recipe
     named = recipe.name, recipe.architecture, recipe.preprocessing, recipe.contrast
-    return settings.model_dump(exclude={"format", "recipe"}), named, recipe.from_scratch
+    return (
+        settings.model_dump(exclude={"format", "recipe", "surroundings"}),
+        named,
+        recipe.from_scratch,
+    )

@@ -42,7 +42,8 @@ def find_start(
                 "give another --source or --start."
             )
         found = start.network.architecture
-        if replace(found, neck=architecture.neck, conditional=False) != architecture:
+        plain = replace(found, neck=architecture.neck, conditional=False, surroundings=False)
+        if plain != architecture:
             raise UsageError(
                 f"The starting model ({found.backbone}) was trained with "
                 "another backbone or recipe; use the same for both."

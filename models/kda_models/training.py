@@ -13,6 +13,7 @@ from kda.errors import DataError, UsageError
 from kda.reading import is_colour
 from kda_models import distributed
 from kda_models.backbones import IMAGENET
+from kda_models.decoding import has_few_labels
 from kda_models.job import Job
 from kda_models.material import Domain
 from kda_models.methods import ADAPTATIONS, METHODS
@@ -178,6 +179,8 @@ def _launch(
         recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
     if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
         raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
+    learns_target = "target" in METHODS[method].learns_from and labels is None
+    many_labels = learns_target and not has_few_labels(sets["target"], recipe)
     settings = Settings(
         method=method,
         recipe=recipe,
@@ -190,6 +193,7 @@ def _launch(
         start=_place(start),
         teacher=_place(teacher),
         weights=weights,
+        surroundings=bool(recipe.surroundings) and (many_labels or _sees_surroundings(start)),
     )
     with distributed.joined():
         run, settings = distributed.by_leader(lambda: Run.place(settings, out))
@@ -206,6 +210,14 @@ def _in_colour(labelled: LabelledSet, start: Folder | None) -> bool:
         return Run.open(start).settings.recipe.preprocessing.colour
     paths = [one.path for one in labelled.samples if one.split == "train"] or labelled.pool
     return any(map(is_colour, paths[:: len(paths) // _COLOUR_SAMPLE + 1]))
+
+
+def _sees_surroundings(start: Folder | None) -> bool:
+    if start in (None, BUNDLED):
+        return False
+    run = Run.open(start)
+    # A run that did not help keeps its starting network.
+    return run.settings.surroundings and run.trained().network.wide is not None
 
 
 def _place(run: Folder | None) -> str | None:

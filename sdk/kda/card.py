@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 METADATA_KEY = "kda.card"
-FORMAT = 2
+FORMAT = 3
 GRADES = ("KL0", "KL1", "KL2", "KL3", "KL4")
 
 Task = Literal["knee", "ordinal", "classes"]
@@ -39,6 +39,8 @@ class Preprocessing(_Part):
         bottom: Where it ends.
         stretch: Spread each input's values over the whole range.
         colour: The input has three channels, red, green and blue. Otherwise it is grey.
+        surroundings: If not 0, a grey input has a second channel: the frame enlarged so many times
+            about its middle, as far as the image reaches.
     """
 
     locate: bool
@@ -48,11 +50,13 @@ class Preprocessing(_Part):
     bottom: float = 1
     stretch: bool = True
     colour: bool = False
+    surroundings: Annotated[FiniteFloat, Field(ge=0)] = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one crop: (H, W), or (H, W, 3) in colour."""
-        return (self.height, self.width, 3) if self.colour else (self.height, self.width)
+        """Of one crop: (H, W), (H, W, 2) with its surroundings, or (H, W, 3) in colour."""
+        channels = (3,) if self.colour else (2,) if self.surroundings else ()
+        return self.height, self.width, *channels
 
 
 class Decision(_Part):

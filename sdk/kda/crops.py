@@ -26,7 +26,7 @@ class Crop:
         side: Which knee it is.
         box: Its frame, as far as that is inside the image.
         pixels: The network's input, bone bright; None if the knee is refused.
-        window: The part of the image that `pixels` shows.
+        window: The part of the image that `pixels` shows, without any surroundings.
         reason: Why it is refused.
         certain: The locator has no doubt that this is a knee to grade.
     """
@@ -82,6 +82,10 @@ def _crop(
     pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
+    if preprocessing.surroundings:
+        wide = Window(*frame.enlarged(preprocessing.surroundings).inside(film))
+        around = cut(film, wide, size, rough=True, stretch=preprocessing.stretch)[0]
+        pixels = np.stack([pixels, around], axis=-1)
     pixels = 255 - pixels if joint and joint.inverted > 0.5 else pixels
     return Crop(side, box, pixels, window, certain=bool(joint and joint.certain))
 

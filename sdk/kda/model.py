@@ -83,8 +83,9 @@ def probe(preprocessing: Preprocessing) -> NDArray[np.uint8]:
     grain = (rows * rows + 3 * columns * columns) % 31
     grey = np.minimum(gap * 24, 190) + grain
     # The channels differ, so that a device that mixes them up fails.
-    colour = np.stack([grey, grey * 2 // 3, 220 - grey // 2], axis=-1)
-    return np.asarray([colour if preprocessing.colour else grey], np.uint8)
+    channels = np.stack([grey, grey * 2 // 3, 220 - grey // 2], axis=-1)
+    shapes = {(): grey, (2,): channels[..., ::2], (3,): channels}
+    return np.asarray([shapes[preprocessing.shape[2:]]], np.uint8)
 
 
 def _card(path: Path, metadata: dict[str, str]) -> Card:

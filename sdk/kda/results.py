@@ -20,18 +20,23 @@ class Evidence:
     """What the network saw and computed for one knee.
 
     Attributes:
-        crop: Its input, (H, W), or (H, W, 3) in colour.
+        pixels: Its input, in the shape that the card's `preprocessing` gives.
         window: The part of the image that `crop` and `activation` cover.
         features: The input of its last layer.
         activation: (grades, h, w): how much each place speaks for each grade.
         probabilities: The network's own, before calibration. The grade is decided on these.
     """
 
-    crop: NDArray[np.uint8]
+    pixels: NDArray[np.uint8]
     window: Window
     features: NDArray[np.float32]
     activation: NDArray[np.float32]
     probabilities: NDArray[np.float32]
+
+    @property
+    def crop(self) -> NDArray[np.uint8]:
+        """The input without any surroundings: (H, W), or (H, W, 3) in colour."""
+        return self.pixels[..., 0] if self.pixels.shape[2:] == (2,) else self.pixels
 
 
 @dataclass(frozen=True)

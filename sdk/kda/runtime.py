@@ -58,7 +58,7 @@ class Session:
         self._narrow = None if self.provider == CPU and threads > 1 else self._session
 
     def __call__(self, images: NDArray[np.uint8]) -> list[NDArray[Any]]:
-        """Run a batch of (N, H, W) or (N, H, W, 3) bytes, and return each output."""
+        """Run a batch of (N, H, W) or (N, H, W, C) bytes, and return each output."""
         session = self._on_one_thread() if crowded() else self._session
         outputs: list[NDArray[Any]] = session.run(None, {INPUT: as_input(images)})
         return outputs
@@ -71,7 +71,7 @@ class Session:
 
 
 def as_input(images: NDArray[np.uint8]) -> NDArray[np.floating]:
-    """Turn (N, H, W) or (N, H, W, 3) bytes into what kda's networks take: (N, C, H, W), 0 to 1."""
+    """Turn (N, H, W) or (N, H, W, C) bytes into what kda's networks take: (N, C, H, W), 0 to 1."""
     return (images[:, None] if images.ndim == 3 else np.moveaxis(images, 3, 1)) / np.float32(255)
 
 

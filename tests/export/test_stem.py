@@ -13,7 +13,7 @@ def test_the_folded_stem_gives_the_same_sums(size, monkeypatch):
     crops = np.random.default_rng(0).integers(0, 256, (3, *size), np.uint8)
 
     folded = graphs.quantise(graph, [crops])
-    monkeypatch.setattr(graphs, "fold_stem", lambda _: None)
+    monkeypatch.setattr(graphs, "fold_stems", lambda _: None)
     plain = graphs.quantise(graph, [crops])
 
     assert "SpaceToDepth" in {node.op_type for node in folded.graph.node}

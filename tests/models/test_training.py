@@ -82,9 +82,9 @@ def test_one_seed_gives_one_result(tiny_sets):
     assert not same_weights(first, other)
 
 
-@pytest.mark.parametrize("epochs_done", [0, 2, 3, 5])
+@pytest.mark.parametrize("epochs_done", [0, 2, 3, 5, 7])
 def test_an_interrupted_run_resumes_to_the_same_weights(epochs_done, tiny_sets, monkeypatch):
-    """The first three epochs are the source model's."""
+    """The first three epochs are the source model's, and the last three the second network's."""
     whole = adapt(*tiny_sets, out="whole", **OPTIONS)
     validate, calls = Method.validate, []
 
@@ -101,7 +101,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(epochs_done, tiny_sets, 
         Run.open()
     resumed = adapt(*tiny_sets, **OPTIONS)
 
-    assert len(calls) == 7, "only the interrupted epoch is repeated"
+    assert len(calls) == 10, "only the interrupted epoch is repeated"
     assert list(Path("runs").glob("*/")) == [resumed.folder]
     assert [one["loss"] for one in resumed.log] == [one["loss"] for one in whole.log]
     assert same_weights(whole, resumed)
