@@ -39,8 +39,8 @@ class Preprocessing(_Part):
         bottom: Where it ends.
         stretch: Spread each input's values over the whole range.
         colour: The input has three channels, red, green and blue. Otherwise it is grey.
-        surroundings: If not 0, a grey input has a second channel: the frame enlarged so many times
-            about its middle, as far as the image reaches.
+        surroundings: If not 0, a grey input has a second channel: a window of the input's shape,
+            so many frames wide, about the frame's middle and cut where the image ends.
     """
 
     locate: bool

@@ -83,11 +83,19 @@ def _crop(
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
     if preprocessing.surroundings:
-        wide = Window(*frame.enlarged(preprocessing.surroundings).inside(film))
+        wide = _surroundings(film, frame, preprocessing)
         around = cut(film, wide, size, rough=True, stretch=preprocessing.stretch)[0]
         pixels = np.stack([pixels, around], axis=-1)
     pixels = 255 - pixels if joint and joint.inverted > 0.5 else pixels
     return Crop(side, box, pixels, window, certain=bool(joint and joint.certain))
+
+
+def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing) -> Window:
+    """It has the input's shape, since a whole film squeezed into that looks like a worse knee."""
+    width = preprocessing.surroundings * (frame.x1 - frame.x0)
+    height = width * preprocessing.height / preprocessing.width / film.aspect
+    x, y = (frame.x0 + frame.x1) / 2, (frame.y0 + frame.y1) / 2
+    return Window(*Window.around(x, y, width, height).inside(film))
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

@@ -24,11 +24,6 @@ class Window(NamedTuple):
         """The window of this size whose centre is (x, y)."""
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
-    def enlarged(self, times: float) -> "Window":
-        """The window so many times as wide and as high, about the same centre."""
-        x, y = (self.x0 + self.x1) / 2, (self.y0 + self.y1) / 2
-        return self.around(x, y, times * (self.x1 - self.x0), times * (self.y1 - self.y0))
-
     def inside(self, film: Radiograph) -> Box:
         """The whole pixels of `film` that the window covers, at least one."""
         x0 = min(max(round(self.x0), 0), film.width - 1)

@@ -25,19 +25,22 @@ def alike(one, other):
     return np.corrcoef(one.ravel(), other.ravel())[0, 1] > 0.98
 
 
-def test_the_surroundings_are_the_enlarged_frame_as_far_as_the_film_reaches(real_data):
+def test_the_surroundings_are_undistorted_as_far_as_the_film_reaches(real_data):
     film = cv2.imread(str(min((real_data / "films" / "frontal").iterdir())), cv2.IMREAD_GRAYSCALE)
     locator = Locator.bundled()
     (plain,) = knee_crops(read(film), FAST.preprocessing, locator)
     x0, y0, x1, y1 = plain.box
-    more = round(0.4 * (x1 - x0))
+    more, taller = (round(share * (x1 - x0)) for share in (0.4, 0.1))
 
     for picture in (film, 255 - film):
         (crop,) = knee_crops(read(picture), BOTH, locator)
-        wide = film[max(y0 - more, 0) : y1 + more, max(x0 - more, 0) : x1 + more]
+        wide = film[y0 - taller : y1 + taller, max(x0 - more, 0) : x1 + more]
         assert crop.pixels.shape == BOTH.shape
         assert alike(crop.pixels[..., 0], plain.pixels)
         assert alike(crop.pixels[..., 1], cv2.resize(wide, (192, 128)))
+
+    halved = replace(read(cv2.resize(film, None, fx=1, fy=0.5)), aspect=2)
+    assert alike(knee_crops(halved, BOTH, locator)[0].pixels[..., 1], crop.pixels[..., 1])
 
     tight = film[y0:y1, x0:x1]
     (crop,) = knee_crops(read(tight), BOTH, locator)
