@@ -40,7 +40,7 @@ class Preprocessing(_Part):
         stretch: Spread each input's values over the whole range.
         colour: The input has three channels, red, green and blue. Otherwise it is grey.
         surroundings: If not 0, a grey input has a second channel: a window of the input's shape,
-            so many frames wide, about the frame's middle and cut where the image ends.
+            so many frames wide, about the frame's middle and cut where the image ends or is blank.
     """
 
     locate: bool

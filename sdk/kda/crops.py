@@ -12,7 +12,7 @@ from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.sides import Side, side_of_one, sides_of
 from kda.skyline import limb_ends_below
-from kda.windows import Box, Window, cut
+from kda.windows import Box, Window, cut, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
@@ -91,11 +91,15 @@ def _crop(
 
 
 def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing) -> Window:
-    """It has the input's shape, since a whole film squeezed into that looks like a worse knee."""
+    """It has the input's shape, since a whole film squeezed into that looks like a worse knee.
+
+    Blank margins are left out, or padding a picture would change its grade.
+    """
     width = preprocessing.surroundings * (frame.x1 - frame.x0)
     height = width * preprocessing.height / preprocessing.width / film.aspect
     x, y = (frame.x0 + frame.x1) / 2, (frame.y0 + frame.y1) / 2
-    return Window(*Window.around(x, y, width, height).inside(film))
+    box = Window.around(x, y, width, height).inside(film)
+    return without_margins(film, box, (preprocessing.width, preprocessing.height))
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

@@ -10,6 +10,8 @@ from kda.reading import Radiograph
 
 Box = tuple[int, int, int, int]
 
+_FLAT = 0.02  # of a window's range
+
 
 class Window(NamedTuple):
     """A rectangle in the input's pixels. It may reach past the image."""
@@ -70,6 +72,25 @@ def cut(
     border = cv2.BORDER_CONSTANT if rough else cv2.BORDER_REPLICATE
     padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, border)
     return np.asarray(padded, np.uint8), Window(x0, y0, x1, y1)
+
+
+def without_margins(film: Radiograph, box: Box, size: tuple[int, int]) -> Window:
+    """A box less its outer rows and columns of one grey, as they look at about `size`."""
+    x0, y0, x1, y1 = box
+    values = film.overview(size, box)
+    flat = _FLAT * np.ptp(values)
+
+    def span(start: int, end: int, axis: int) -> tuple[float, float]:
+        shown = np.flatnonzero(np.ptp(values, axis=axis) > flat)
+        count = values.shape[1 - axis]
+        if len(shown) < 3:
+            return start, end
+        # The line next to a margin is partly margin.
+        first, last = shown[0] + (shown[0] > 0), shown[-1] + (shown[-1] == count - 1)
+        return start + (end - start) * first / count, start + (end - start) * last / count
+
+    (left, right), (top, bottom) = span(x0, x1, 0), span(y0, y1, 1)
+    return Window(*Window(left, top, right, bottom).inside(film))
 
 
 def _fit(

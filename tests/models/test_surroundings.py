@@ -43,8 +43,9 @@ def test_the_surroundings_are_undistorted_as_far_as_the_film_reaches(real_data):
     assert alike(knee_crops(halved, BOTH, locator)[0].pixels[..., 1], crop.pixels[..., 1])
 
     tight = film[y0:y1, x0:x1]
-    (crop,) = knee_crops(read(tight), BOTH, locator)
-    assert alike(crop.pixels[..., 1], cv2.resize(tight, (192, 128)))
+    for picture in (tight, np.pad(tight, 110), np.pad(tight, 110, constant_values=255)):
+        (crop,) = knee_crops(read(picture), BOTH, locator)
+        assert alike(crop.pixels[..., 1], cv2.resize(tight, (192, 128)))
 
 
 def test_each_network_answers_for_its_own_channel():
