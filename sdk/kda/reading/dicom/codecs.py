@@ -43,9 +43,7 @@ def decode_jpeg_ls(stream: bytes, layout: Layout) -> Pixels:
 
 def decode_jpeg_2000(stream: bytes, layout: Layout) -> Pixels:
     """Decode JPEG 2000 or HTJ2K, at full resolution."""
-    stream = jpeg_2000.codestream(stream)
-    header = jpeg_2000.read_header(stream)
-    layout.expect(header.height, header.width, header.channels)
+    stream, header = jpeg_2000.checked(stream, layout)
     pixels = imagecodecs.jpeg2k_decode(stream, numthreads=jpeg_2000.threads(header))
     if header.signed == layout.signed:
         return layout.clip(pixels)

@@ -27,9 +27,7 @@ class _Reduced(Jpeg2KImageFile):
 
 def draft_jpeg_2000(stream: bytes, layout: Layout) -> Pixels | None:
     """The stored values, blurred but at their full size. None where only a full decode will do."""
-    stream = jpeg_2000.codestream(stream)
-    header = jpeg_2000.read_header(stream)
-    layout.expect(header.height, header.width, header.channels)
+    stream, header = jpeg_2000.checked(stream, layout)
     usual = header.channels == 1 and header.signed == layout.signed and header.precision <= 16
     # Any code in the process can tell Pillow to leave the rest of a broken image black.
     if not usual or header.offset or ImageFile.LOAD_TRUNCATED_IMAGES:

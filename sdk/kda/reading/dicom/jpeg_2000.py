@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from kda.parallel import usable_cpus
+from kda.reading.dicom.layout import Layout
 from kda.reading.limits import check_parts
 from kda.reading.refusals import damaged
 
@@ -23,6 +24,14 @@ class Header:
     precision: int
     signed: bool
     offset: bool
+
+
+def checked(stream: bytes, layout: Layout) -> tuple[bytes, Header]:
+    """The bare codestream and its header, if it is whole and has the dataset's size."""
+    stream = codestream(stream)
+    header = read_header(stream)
+    layout.expect(header.height, header.width, header.channels)
+    return stream, header
 
 
 def codestream(stream: bytes) -> bytes:
