@@ -37,8 +37,8 @@ class Decoded:
         self._preprocessing = settings.preprocessing
         self._ungraded = ungraded
         self.sets = dict(sets)
-        self.few = "target" in method.learns_from and (
-            settings.labels is not None or has_few_labels(sets["target"], settings.recipe)
+        self.few = "target" in method.learns_from and has_few_labels(
+            sets["target"], settings.recipe, settings.labels
         )
         if self.few:
             self.sets["target"] = _without_validation(sets["target"], settings)
@@ -123,9 +123,10 @@ def with_images(earlier: bytes, *sets: Knees) -> bytes:
     return fingerprints.joined(earlier, *images)
 
 
-def has_few_labels(target: LabelledSet, recipe: Recipe) -> bool:
-    """Whether the recipe would learn from the target's validation split too."""
-    return sum(one.split != "test" for one in target.samples) < recipe.few_labels
+def has_few_labels(target: LabelledSet, recipe: Recipe, drawn: int | None = None) -> bool:
+    """Whether a run would keep no validation split of the target. `drawn` is its `labels`."""
+    held = sum(one.split != "test" for one in target.samples)
+    return drawn is not None or held < recipe.few_labels
 
 
 def _without_validation(target: LabelledSet, settings: Settings) -> LabelledSet:

@@ -179,8 +179,8 @@ def _launch(
         recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
     if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
         raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
-    learns_target = "target" in METHODS[method].learns_from and labels is None
-    many_labels = learns_target and not has_few_labels(sets["target"], recipe)
+    learns_target = "target" in METHODS[method].learns_from
+    many_labels = learns_target and not has_few_labels(sets["target"], recipe, labels)
     settings = Settings(
         method=method,
         recipe=recipe,
