@@ -154,7 +154,13 @@ FAST = Recipe(
         epochs=20, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.08
     ),
     from_model=Schedule(
-        epochs=12, learning_rate=8e-4, weight_decay=0.05, anneal=True, average=0.08, keep_last=True
+        epochs=20,
+        learning_rate=8e-4,
+        weight_decay=0.05,
+        anneal=True,
+        average=0.08,
+        keep_last=True,
+        frozen=2,
     ),
     emd_weight=1,
     from_few=Schedule(
