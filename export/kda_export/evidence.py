@@ -43,6 +43,11 @@ class Evidence:
         folded = [member for member in members if member.held_out]
         return cls(name, _some(training_knees(run)), folded=folded)
 
+    @property
+    def groups(self) -> list[str] | None:
+        """The patient or twin group of each validation label; None with no validation split."""
+        return [sample.group for sample in self.knees.samples] if self.validates else None
+
     def held_out(self, probabilities: NDArray[np.floating]) -> tuple[NDArray[np.floating], Rows]:
         """Answers for images not learned from, and their labels, given the answers for `knees`."""
         if self.validates:

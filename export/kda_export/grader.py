@@ -85,7 +85,7 @@ def export(
         # The source's labels promise nothing of a target.
         if "target" not in settings.sets or subject(run) == "target":
             confidence = fit_confidence(
-                answers, grades, recipe.decision, settings.task, folded=not evidence.validates
+                answers, grades, recipe.decision, settings.task, groups=evidence.groups
             )
     stated = settings.preprocessing, recipe.decision, confidence, settings.classes
     card = Card(

@@ -30,7 +30,7 @@ def fit_confidence(
     decision: Decision,
     task: Task,
     *,
-    folded: bool = True,
+    groups: ArrayLike | None = None,
 ) -> Confidence | None:
     """Fit on images that the network did not learn from; None with under `LEAST_IMAGES`.
 
@@ -39,8 +39,9 @@ def fit_confidence(
         grades: (N,) their labels.
         decision: The model's. It goes on reading the graph's probabilities, so no grade changes.
         task: What kind of classes they are.
-        folded: The answers come from cross-validation, whose weaker models leave a margin. Without
-            it, about half of all fits would cover less than they state, so one is added.
+        groups: (N,) the patients of a validation split. About half of such fits would cover less
+            than they state, so a margin is added. None is for answers from cross-validation, whose
+            weaker models leave one.
     """
     raw, truth = np.asarray(probabilities, np.float64), np.asarray(grades, np.int64)
     count = len(truth)
@@ -55,7 +56,7 @@ def fit_confidence(
         unseen[held] = _scaled(raw[held], *_fit_scaling(raw[~held], truth[~held], with_offsets))
     of_labels = _support(unseen, decision.grades(raw), task)[np.arange(count), truth]
     on_average = count + 1 - math.ceil(round((count + 1) * COVERAGE, 6))
-    rank = on_average if folded else _assured_rank(count)
+    rank = on_average if groups is None else _assured_rank(groups)
     temperature, offsets = _fit_scaling(raw, truth, with_offsets)
     return Confidence(
         temperature=temperature,
@@ -90,14 +91,19 @@ def needs_review(possible: NDArray[np.bool_], task: Task) -> NDArray[np.bool_]:
     return np.asarray(wide)
 
 
-def _assured_rank(count: int) -> int:
+def _assured_rank(groups: ArrayLike) -> int:
     """The highest rank whose threshold gives `COVERAGE` in `_ASSURANCE` of fits.
 
     A rank falls short when fewer labels than that lie in the least likely tenth of all labels.
+    A patient's images tend to be missed together, so they count as Kish's effective sample.
     """
+    sizes = np.unique(groups, return_counts=True)[1]
+    images = int(sizes.sum())
+    count = round(images**2 / int(sizes @ sizes))
     steps = np.log(np.arange(count, 0, -1) / np.arange(1, count + 1) * (1 - COVERAGE) / COVERAGE)
     binomial = softmax(np.concatenate([[0], steps.cumsum()]))
-    return max(int(np.searchsorted(binomial.cumsum(), 1 - _ASSURANCE)), 1)
+    rank = int(np.searchsorted(binomial.cumsum(), 1 - _ASSURANCE))
+    return max(rank * images // count, 1)
 
 
 def _scaled(probabilities: ArrayLike, temperature: float, offsets: Values) -> Values:

@@ -44,13 +44,17 @@ def test_twenty_images_give_ninety_percent_coverage_on_average(task, decision):
     assert 0.885 < np.mean(covered) < 0.94
 
 
-def test_nine_fits_in_ten_on_a_validation_split_cover_what_they_state():
+@pytest.mark.parametrize("copies", [1, 6])
+def test_nine_fits_in_ten_on_a_validation_split_cover_what_they_state(copies):
     rng = np.random.default_rng(1)
     said, _, labels = overconfident(rng, 5000)
     covered = []
     for _ in range(40):
         split, _, its_labels = overconfident(rng, 150)
-        confidence = fit_confidence(split, its_labels, ROUNDED, "knee", folded=False)
+        patients = np.repeat(np.arange(150), copies)
+        confidence = fit_confidence(
+            split[patients], its_labels[patients], ROUNDED, "knee", groups=patients
+        )
         found = candidates(calibrated(said, confidence), ROUNDED.grades(said), confidence, "knee")
         covered.append(found[np.arange(5000), labels].mean())
     assert np.mean(np.array(covered) >= 0.9) >= 0.8
@@ -59,7 +63,12 @@ def test_nine_fits_in_ten_on_a_validation_split_cover_what_they_state():
 
 @pytest.mark.parametrize("count", [20, 45, 245, 20_000])
 def test_the_assured_rank_is_the_binomial_quantile(count):
-    assert _assured_rank(count) == max(binom.ppf(0.1, count, 0.1), 1)
+    assert _assured_rank(range(count)) == max(binom.ppf(0.1, count, 0.1), 1)
+
+
+@pytest.mark.parametrize("patients", [1, 2, 10])
+def test_a_split_of_a_few_patients_has_all_its_labels_covered(patients):
+    assert _assured_rank(np.arange(200) % patients) == 1
 
 
 def test_a_range_has_no_gap_and_holds_the_grade():
