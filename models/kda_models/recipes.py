@@ -88,6 +88,8 @@ class Recipe:
         emd_weight: Of the earth mover's distance, beside cross-entropy.
         warm_start: Merge and the contrastive method start from the source model.
         replay: Source images per epoch beside the target, drawn anew each time; None is all.
+        one_pass: The contrastive method takes its bank, and screens, by what the network answered
+            while it learned. Otherwise it looks at every image again, as in the paper.
         least_epoch: A training set smaller than this is repeated within the epoch.
         mexp1_copies: How many times `mexp1` is enlarged by augmentation when it is the source.
         size: The side of the square input for other pictures than knees.
@@ -121,6 +123,7 @@ class Recipe:
     folds: int = 0
     never_worse: bool = False
     surroundings: float = 0
+    one_pass: bool = False
 
     def for_few_labels(self) -> "Recipe":
         """The recipe with `from_few` and `few_replay` in force."""
@@ -186,6 +189,7 @@ FAST = Recipe(
     folds=2,
     never_worse=True,
     surroundings=1.8,
+    one_pass=True,
 )
 
 RECIPES = {recipe.name: recipe for recipe in (FAST, PAPER)}

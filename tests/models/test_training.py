@@ -14,7 +14,9 @@ from kda.card import Decision
 from kda.data import load_set
 from kda.synthetic import draw_knee
 from kda_models import Run, adapt, make_recipe, train
-from kda_models.methods import Method
+from kda_models.knees import embed
+from kda_models.methods import Method, contrastive
+from kda_models.network import Network
 from kda_models.recipes import Contrast
 from kda_models.weights import Trained
 from tests.tiny import OPTIONS, RECIPE, same_weights
@@ -134,6 +136,34 @@ def test_the_contrastive_method_is_merge_plus_its_loss(tiny_sets):
         assert not same_weights(full, other)
     chosen = full.log[0]["screening"]
     assert sum(chosen["core"] + chosen["adapt"] + chosen["spill"]) == 2  # a tenth of 20
+
+
+@pytest.mark.parametrize("method", ["contrastive", "joint"])
+def test_one_pass_screens_what_a_second_look_would(method, tiny_sets, monkeypatch):
+    """Here a network's answer depends on the image alone, so both must agree."""
+    start = train(tiny_sets[0], **OPTIONS).folder
+    still = replace(RECIPE.from_model, epochs=2, learning_rate=0, average=0)
+    options = {"method": method, "start": start}
+    if method == "joint":
+        options["unlabelled"] = tiny_sets[0]
+    screen, given, looks = contrastive.screen, [], []
+
+    def recorded(probabilities, features, grades, bank, bank_grades, **settings):
+        sets = np.c_[grades, features, probabilities], np.c_[bank_grades, bank]
+        given.append([np.sort(one * (1 + one[:, :1]), axis=0) for one in sets])
+        return screen(probabilities, features, grades, bank, bank_grades, **settings)
+
+    monkeypatch.setattr(contrastive, "screen", recorded)
+    monkeypatch.setattr(contrastive, "embed", lambda *given: looks.append(1) or embed(*given))
+    monkeypatch.setattr("kda_models.augment.Augmentation.__call__", lambda _, images, __: images)
+    monkeypatch.setattr(Network, "train", lambda self, _=True: torch.nn.Module.train(self, False))
+
+    adapt(*tiny_sets, recipe=replace(RECIPE, from_model=still), **options)
+    assert not looks
+    adapt(*tiny_sets, recipe=replace(RECIPE, from_model=still, one_pass=False), **options)
+
+    assert len(looks) == len(given) == 8  # two epochs of two networks
+    torch.testing.assert_close(given[:4], given[4:], atol=0.05, rtol=0.05)
 
 
 def test_a_student_learns_its_teachers_answers_rather_than_wrong_labels(demo):

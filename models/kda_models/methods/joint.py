@@ -8,7 +8,7 @@ from torch import Tensor
 from kda_models.divergences import consistency
 from kda_models.knees import Knees
 from kda_models.loop import Epoch
-from kda_models.losses import classification_loss
+from kda_models.methods.base import Batch
 from kda_models.methods.cjda import joint_divergence, strengthened
 from kda_models.methods.contrastive import Contrastive
 
@@ -32,7 +32,7 @@ class Joint(Contrastive):
         labels = torch.cat([grades, weak.argmax(dim=1)])
         settings = recipe.alignment
         return (
-            classification_loss(known, grades, recipe.emd_weight)
+            self.supervised(Batch(parts, known, features[: len(grades)], grades))
             + joint_divergence(features[: len(views)], labels, len(grades), settings, progress)
             + settings.consistency * consistency(weak, strong)
         )
