@@ -14,7 +14,7 @@ import numpy as np
 
 import kda
 from kda.calibration.calibrating import refit_on
-from kda.confidence import fit_confidence
+from kda.calibration.writing import confidence_of
 from kda.data.sets import paired_films
 from kda.evaluation import load_for
 from kda.grader import decided
@@ -28,9 +28,9 @@ CONFIDENCE = ("ece", "ece_floor", "coverage", "candidates", "unflagged", "unflag
 
 def calibrated(card, used, held_out):
     """Whether refitting helped, and the held-out predictions that the new file would make."""
-    used = Scored.of(used, len(card.classes))
+    used = Scored.of(used, len(card.classes)).copies_grouped()
     fit = refit_on(used, card)
-    confidence = fit_confidence(fit.held_out, used.truth, fit.decision, card.task)
+    confidence = confidence_of(used, fit, card.task)
     card = card.model_copy(update={"decision": fit.decision, "confidence": confidence})
 
     def again(prediction):

@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from kda.card import Preprocessing
 from kda.synthetic import write_set
+from kda_models.knees import Knees
 from kda_models.recipes import FAST
 from kda_models.schedule import Schedule
 
@@ -28,6 +31,11 @@ def write_sets(folder):
     """Write a source and a target of drawn knees, and return their folders."""
     sizes = {"train": 6, "val": 2, "test": 2}
     return tuple(write_set(folder / f"site-{name}", name, per_grade=sizes) for name in "ab")
+
+
+def tell_drawings_apart(monkeypatch):
+    """Two drawings may share a fingerprint, which would make one of them no evidence."""
+    monkeypatch.setattr(Knees, "unlearned", lambda self, _: np.arange(len(self)))
 
 
 def same_weights(first, second):

@@ -126,6 +126,8 @@ def print_outcome(run: "Run") -> None:
     ]
     if rows:
         print_table(["Validation split", *(FIGURE_NAMES[name] for name in names)], rows)
+    if settings.start not in (None, outcome.start):
+        print(f"The starting model is {outcome.start}.")
     if outcome.folds:
         print(f"The target's figures come from cross-validation in {outcome.folds} folds.")
     if outcome.helped is False:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from kda.errors import DataError
 from kda_models.knees import Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
@@ -19,19 +20,22 @@ class Evidence:
 
     Attributes:
         name: That set.
-        knees: Its validation split, or else a few of the images that the run learned from.
+        knees: What of its validation split the model has not learned, or else a few of the images
+            that the run learned from.
         validates: Whether `knees` are a validation split.
         folded: The labelled images that have an answer from cross-validation.
+        groups: The patient or twin group of each held-out label, if its answer is the model's own.
     """
 
     name: str
     knees: Knees
     validates: bool = False
     folded: list[Member] = field(default_factory=list)
+    groups: list[str] | None = None
 
     @classmethod
-    def of(cls, run: Run) -> "Evidence":
-        """Decode the images, or take them from the cache."""
+    def of(cls, run: Run, learned: bytes) -> "Evidence":
+        """Decode the images, or take them from the cache. `learned` is the model's lineage's."""
         settings = run.settings
         if settings.pool and METHODS[settings.method].unsupervised():
             name = settings.pool.name
@@ -39,14 +43,12 @@ class Evidence:
             return cls(name, _some(pool))
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]
         if any(member.split == "val" for member in members):
-            return cls(name, _knees(run, "val"), validates=True)
+            val = _knees(run, "val")
+            if val := val.subset(val.unlearned(learned)):
+                return cls(name, val, validates=True, groups=[one.group for one in val.samples])
         folded = [member for member in members if member.held_out]
-        return cls(name, _some(training_knees(run)), folded=folded)
-
-    @property
-    def groups(self) -> list[str] | None:
-        """The patient or twin group of each validation label; None with no validation split."""
-        return [sample.group for sample in self.knees.samples] if self.validates else None
+        groups = [member.group for member in folded] if run.outcome.helped is False else None
+        return cls(name, _some(training_knees(run)), folded=folded, groups=groups)
 
     def held_out(self, probabilities: NDArray[np.floating]) -> tuple[NDArray[np.floating], Rows]:
         """Answers for images not learned from, and their labels, given the answers for `knees`."""
@@ -68,9 +70,15 @@ def training_knees(run: Run) -> Knees:
 
 def _knees(run: Run, split: str) -> Knees:
     settings, domain = run.settings, subject(run)
-    samples = [member.sample() for member in run.members[domain] if member.split == split]
+    members = [member for member in run.members[domain] if member.split == split]
     name = f"{settings.sets[domain].name} ({split})"
-    return load_knees(samples, settings.preprocessing, name, settings.task)
+    samples = [member.sample() for member in members]
+    knees = load_knees(samples, settings.preprocessing, name, settings.task)
+    recorded = {member.path: member for member in members}
+    for sample, image in zip(knees.samples, knees.fingerprints, strict=True):
+        if not recorded[sample.path].shows(image):
+            raise DataError(f"{sample.path} is not the image that {run.folder} used; restore it.")
+    return knees
 
 
 def _some(knees: Knees) -> Knees:

@@ -54,7 +54,7 @@ def export(
 
     Raises:
         RunError: The run is missing or unfinished, or the file disagrees with it.
-        DataError: The run's images are no longer where they were.
+        DataError: The run's images are no longer where or what they were.
     """
     if precision not in PRECISIONS:
         raise UsageError(
@@ -66,7 +66,7 @@ def export(
     console.print(f"Exporting {run.folder}.")
     settings, trained = run.settings, run.trained()
     recipe = settings.recipe
-    evidence = Evidence.of(run)
+    evidence = Evidence.of(run, trained.lineage.trained)
     reference = predict(trained.network, evidence.knees, exact=True)
     shape = as_input(np.zeros((3, *settings.preprocessing.shape), np.uint8)).shape
     graph = trace(_Answer(trained.network), shape, {0: "batch"}, OUTPUTS)

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from kda import fingerprints
 from kda.card import Lineage, TrainingSet
@@ -24,9 +25,10 @@ class Decoded:
     Attributes:
         sets: The labelled sets, with the splits that the run gives them.
         train: The training splits that the method learns from.
-        val: Each validation split.
+        val: Each validation split; after `keep_evidence`, what of it can judge the run.
         pool: The target's images that it learns from without labels.
         few: Whether the target has too few labels to spare any for validation.
+        folded: Whether it has no validation split, so that only cross-validation can judge.
         chooser: The set whose validation split chooses the epoch, if any does.
     """
 
@@ -34,12 +36,13 @@ class Decoded:
         self, settings: Settings, sets: Mapping[Domain, LabelledSet], ungraded: LabelledSet | None
     ) -> None:
         method = METHODS[settings.method]
-        self._preprocessing = settings.preprocessing
-        self._ungraded = ungraded
+        self._settings, self._ungraded = settings, ungraded
+        self._images: dict[Path, bytes] = {}
         self.sets = dict(sets)
         self.few = "target" in method.learns_from and has_few_labels(
             sets["target"], settings.recipe, settings.labels
         )
+        self.folded = self.few
         if self.few:
             self.sets["target"] = _without_validation(sets["target"], settings)
         learned = [domain for domain in method.learns_from if domain in sets]
@@ -52,8 +55,33 @@ class Decoded:
         }
         self.pool = NO_KNEES
         if ungraded:
-            self.pool = load_pool(ungraded.pool, self._preprocessing, ungraded.name, settings.task)
+            self.pool = load_pool(
+                ungraded.pool, settings.preprocessing, ungraded.name, settings.task
+            )
             _announce(f"{ungraded.name} (no labels)", self.pool)
+
+    def keep_evidence(self, learned: bytes) -> None:
+        """Leave out of validation what the start has `learned`, and what this run will learn.
+
+        If that leaves the target none, its validation split joins its training split.
+        """
+        learned = with_images(learned, *self.train.values())
+        for domain, knees in list(self.val.items()):
+            self.val[domain] = fair = knees.subset(knees.unlearned(learned))
+            if len(fair) < len(knees):
+                console.print(
+                    f"{self.sets[domain].name} (val): {len(fair)} of {len(knees)} images can judge "
+                    "the model, which also learns from films or patients in that split."
+                )
+            if fair:
+                continue
+            del self.val[domain]
+            if domain == self.chooser:
+                self.chooser = None
+                self.folded = domain == "target" and bool(self._settings.recipe.folds)
+        if self.folded and not self.few:
+            self.sets["target"] = _without_validation(self.sets["target"], self._settings)
+            self.train["target"] = self._load("target", "train")
 
     def fingerprints(self, domain: Domain) -> list[bytes]:
         """Of every image of a set that the run opens."""
@@ -82,7 +110,8 @@ class Decoded:
         for domain, labelled in self.sets.items():
             refused = dict(pair for knees in self._of(domain) for pair in knees.refused)
             sets[domain] = [
-                Member.of(one, refused.get((one.path, one.side))) for one in labelled.samples
+                Member.of(one, refused.get((one.path, one.side)), self._images.get(one.path))
+                for one in labelled.samples
             ]
         return Members(sets=sets, pool=list(self._ungraded.pool) if self._ungraded else [])
 
@@ -112,7 +141,9 @@ class Decoded:
     def _load(self, domain: Domain, split: str) -> Knees:
         labelled = self.sets[domain]
         name = f"{labelled.name} ({split})"
-        knees = load_knees(labelled.select(split), self._preprocessing, name, labelled.task)
+        samples = labelled.select(split)
+        knees = load_knees(samples, self._settings.preprocessing, name, labelled.task)
+        self._images |= zip((one.path for one in knees.samples), knees.fingerprints, strict=True)
         _announce(name, knees)
         return knees
 

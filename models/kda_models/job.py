@@ -10,7 +10,7 @@ import torch
 from kda.data import LabelledSet
 from kda_models import distributed
 from kda_models.decoding import Decoded, with_images
-from kda_models.knees import Answers, Knees, predict
+from kda_models.knees import NO_KNEES, Answers, Knees, predict
 from kda_models.loop import Record, best_epoch, fit, write_log
 from kda_models.material import Domain, Material
 from kda_models.methods import METHODS
@@ -19,7 +19,7 @@ from kda_models.progress import console
 from kda_models.recipes import Recipe
 from kda_models.runs import Figures, Outcome, Run, Settings
 from kda_models.starts import BUNDLED, SOURCE_STAGE, find_start, load_start
-from kda_models.trial import Trial, unlearned
+from kda_models.trial import Trial
 from kda_models.weights import Trained
 
 _WIDE_STAGE = "surroundings"
@@ -51,15 +51,20 @@ class Job:
         self._origin, self._start = find_start(
             settings, source, target, data.fingerprints("target")
         )
+        if self._start and self._start.network.wide and not settings.surroundings:
+            self._origin = f"{self._origin} without its surroundings"
+            self._start = replace(self._start, network=self._start.copy(surroundings=False))
         self._teacher = load_start(settings.teacher, settings) if settings.teacher else None
         for given in filter(None, (self._start, self._teacher)):
             distributed.take_leaders_weights(given.network)
 
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
-        settings, data, members = self._settings, self._data, self._data.members()
-        distributed.by_leader(lambda: run.record_members(members))
+        settings, data = self._settings, self._data
+        distributed.by_leader(lambda: run.record_members(data.members()))
         start = self._start or self._source_model(run)
+        data.keep_evidence(start.lineage.trained)
+        members = data.members()
         console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
         material = self._material(start)
@@ -85,16 +90,16 @@ class Job:
             kept = kept.taught_by(self._teacher)
 
         trial = None
-        if data.few and self._recipe.folds:
+        if data.folded and self._recipe.folds:
             trial = self._cross_validate(start, material, run.folder)
         elif data.chooser == "target":
-            trial = Trial.of(data.val["target"], start, before.get("target"), after["target"])
+            trial = Trial(data.val["target"], before.get("target"), after["target"])
         if trial and self._recipe.never_worse:
             outcome.helped = trial.helped(self._recipe.decision)
         if trial and outcome.helped is False:
             seen = {"validated": with_images(start.lineage.validated, trial.knees)}
             kept = replace(start, lineage=start.lineage.model_copy(update=seen))
-        if trial and data.few:
+        if trial and data.folded:
             outcome.folds = self._recipe.folds
             trial.record(outcome, members, self._recipe.decision)
         distributed.by_leader(lambda: run.finish(kept, members, outcome))
@@ -142,7 +147,9 @@ class Job:
     def _cross_validate(self, start: Trained, material: Material, folder: Path) -> Trial | None:
         """Grade each target image by a model that learned from other patients only."""
         knees, recipe = material.train["target"], self._recipe
-        if not unlearned(knees, start).size:
+        source = material.train.get("source", NO_KNEES)
+        fair = knees.unlearned(with_images(start.lineage.trained, source))
+        if not fair.size:
             return None
         share = 1 - 1 / recipe.folds
         recipe = replace(
@@ -158,8 +165,9 @@ class Job:
             place = folder / f"fold-{fold + 1}"
             network = self._train(start, replace(material, train=train), recipe, place)[0]
             answers[folds == fold] = _answers(network, knees.take(np.flatnonzero(folds == fold)))
+        knees = knees.subset(fair)
         before = _answers(start.network, knees) if start.lineage.sets else None
-        return Trial.of(knees, start, before, answers)
+        return Trial(knees, before, answers[fair])
 
     def _source_model(self, run: Run) -> Trained:
         """Train on the source alone, in a run of its own inside this one."""

@@ -12,6 +12,7 @@ from torch.backends import cudnn
 
 from kda import fingerprints, metrics
 from kda.card import Decision, Preprocessing, Task
+from kda.confidence import LEAST_IMAGES
 from kda.data import splits
 from kda.data.sets import Sample, Side, paired_films
 from kda.errors import DataError, RefusalError
@@ -61,6 +62,24 @@ class Knees:
     def take(self, indices: Rows) -> "Knees":
         """These of the labelled images."""
         return Knees(self.pixels, self.rows[indices], self.grades[indices], self.ordinal)
+
+    def subset(self, indices: Rows) -> "Knees":
+        """As `take`, with their samples and fingerprints."""
+        samples = tuple(self.samples[at] for at in indices)
+        images = tuple(self.fingerprints[at] for at in indices)
+        return replace(
+            self.take(indices), samples=samples, fingerprints=images, refused=self.refused
+        )
+
+    def unlearned(self, learned: bytes) -> Rows:
+        """The places of those that can judge a model, given the fingerprints of what it learned.
+
+        A learned image rules out its whole patient. A small remnant judges nothing.
+        """
+        images = zip(self.samples, self.fingerprints, strict=True)
+        known = {one.group for one, image in images if fingerprints.is_among(image, learned)}
+        rows = np.flatnonzero([one.group not in known for one in self.samples])
+        return rows if len(rows) >= min(LEAST_IMAGES, len(self) / 2) else rows[:0]
 
     def sample(self, count: int, rng: np.random.Generator) -> "Knees":
         """At most this many of them, drawn at random."""
@@ -118,8 +137,7 @@ class Knees:
         Raises:
             DataError: They are all one patient's.
         """
-        links = splits.sharing(sample.group for sample in self.samples)
-        groups = splits.join(len(self), [*links, *fingerprints.copies(self.fingerprints)])
+        groups = splits.with_copies([one.group for one in self.samples], self.fingerprints)
         if len(groups) < 2:
             raise DataError("The labels are all of one patient or film; add others.")
         folds = np.empty(len(self), np.int64)

@@ -14,6 +14,7 @@ from typing import Annotated, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, PlainValidator
 
+from kda import fingerprints
 from kda.card import GRADES, Preprocessing, Task, Versioned
 from kda.data import Sample
 from kda.data.sets import Side, Split
@@ -80,6 +81,7 @@ class Member(BaseModel):
     Attributes:
         refused: Why training left it out, if it did.
         held_out: In cross-validation, its probabilities from a model that had not learned it.
+        fingerprint: Of the image that the run opened, in hexadecimal.
     """
 
     path: _AnyPath
@@ -89,12 +91,18 @@ class Member(BaseModel):
     group: str
     refused: str | None = None
     held_out: list[float] | None = None
+    fingerprint: str | None = None
 
     @classmethod
-    def of(cls, one: Sample, refused: str | None) -> "Member":
+    def of(cls, one: Sample, refused: str | None, image: bytes | None) -> "Member":
         """All of a sample but what could identify its patient."""
         kept = {name: getattr(one, name) for name in ("path", "grade", "split", "side", "group")}
-        return cls(**kept, refused=refused)
+        plain = image[: fingerprints.SIZE].hex() if image else None
+        return cls(**kept, refused=refused, fingerprint=plain)
+
+    def shows(self, image: bytes) -> bool:
+        """Whether this fingerprint is of the image that the run opened, as far as is recorded."""
+        return not self.fingerprint or fingerprints.is_among(image, bytes.fromhex(self.fingerprint))
 
     def sample(self) -> Sample:
         """The image as a labelled set gives it."""
@@ -252,13 +260,23 @@ class Run:
             console.print(f"Cannot write {_LATEST}, so name this run when you export it.")
 
     def record_members(self, members: Members) -> None:
-        """Store the split membership."""
+        """Store the split membership. A run that resumes must find its images and patients."""
+        earlier = self.members if (self.folder / "members.json").exists() else {}
+        for domain, stored in earlier.items():
+            for old, new in zip(stored, members.sets[domain], strict=False):
+                if old.fingerprint and not (
+                    old.group == new.group and old.shows(bytes.fromhex(new.fingerprint or ""))
+                ):
+                    raise RunError(
+                        f"{new.path} or its patient has changed since {self.folder} began; "
+                        "restore it, or delete that folder to train anew."
+                    )
         self._write("members.json", members)
 
     def finish(self, trained: Trained, members: Members, outcome: Outcome) -> None:
         """Store the result, and drop the state that only resuming needs."""
         trained.save(self.weights)
-        self.record_members(members)
+        self._write("members.json", members)
         self._write("outcome.json", outcome)
         for path in [*self.folder.rglob(CHECKPOINT), *self.folder.glob(".*.partial")]:
             path.unlink(missing_ok=True)

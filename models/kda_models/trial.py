@@ -1,15 +1,11 @@
 """What the target's labels say of an adapted model, beside the one that it started from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-
-from kda import fingerprints
 from kda.card import Decision
 from kda.gain import helped
-from kda_models.knees import Answers, Knees, Rows
+from kda_models.knees import Answers, Knees
 from kda_models.runs import Members, Outcome
-from kda_models.weights import Trained
 
 
 @dataclass(frozen=True)
@@ -19,19 +15,6 @@ class Trial:
     knees: Knees
     before: Answers | None
     after: Answers
-
-    @classmethod
-    def of(
-        cls, knees: Knees, start: Trained, before: Answers | None, after: Answers
-    ) -> "Trial | None":
-        """Leave out what the starting model learned; None if that is everything."""
-        rows = unlearned(knees, start)
-        fair = replace(
-            knees.take(rows),
-            samples=tuple(knees.samples[at] for at in rows),
-            fingerprints=tuple(knees.fingerprints[at] for at in rows),
-        )
-        return cls(fair, None if before is None else before[rows], after[rows]) if fair else None
 
     def helped(self, rule: Decision) -> bool | None:
         """Whether adapting helped; None with no model to compare with."""
@@ -51,9 +34,3 @@ class Trial:
         answers = dict(zip(places, kept.tolist(), strict=True))
         for member in members.sets["target"]:
             member.held_out = answers.get((member.path, member.side))
-
-
-def unlearned(knees: Knees, start: Trained) -> Rows:
-    """The places of the images that a model has not learned from."""
-    learned = start.lineage.trained
-    return np.flatnonzero([not fingerprints.is_among(one, learned) for one in knees.fingerprints])

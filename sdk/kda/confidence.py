@@ -39,9 +39,9 @@ def fit_confidence(
         grades: (N,) their labels.
         decision: The model's. It goes on reading the graph's probabilities, so no grade changes.
         task: What kind of classes they are.
-        groups: (N,) the patients of a validation split. About half of such fits would cover less
-            than they state, so a margin is added. None is for answers from cross-validation, whose
-            weaker models leave one.
+        groups: (N,) the patients, if the answers are the model's own. About half of such fits would
+            cover less than they state, so a margin is added. None is for answers from
+            cross-validation, whose weaker models leave one.
     """
     raw, truth = np.asarray(probabilities, np.float64), np.asarray(grades, np.int64)
     count = len(truth)

@@ -33,7 +33,7 @@ class Evaluation:
         n: Images scored. A film with a label for each side counts twice.
         patients: The independent groups among them.
         refused: Images that got no grade; `refusals` counts them by reason.
-        seen: Images left out because the model was trained or chosen on them.
+        seen: Images left out because the model was trained or chosen on them or their patients.
         familiar: Such images that were scored all the same, which makes the figures optimistic.
         qwk_interval: 95%, from a bootstrap over patients.
         intervals: The same for every figure from `qwk` to `auc`, by name.

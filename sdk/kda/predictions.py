@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kda import metrics
 from kda.data.sets import Sample, paired_films
+from kda.data.splits import with_copies
 from kda.errors import ImageError
 from kda.fingerprints import fingerprint, is_among
 from kda.grader import Grader
@@ -26,7 +27,7 @@ class Prediction:
     Attributes:
         knee: The knee that it is scored against.
         reason: Why it got no grade.
-        seen: It is left out, because the model was trained or chosen on it.
+        seen: It is left out, because the model was trained or chosen on it, or on its group.
         familiar: The model was trained or chosen on it, and it is not left out.
         features: The network's, for a random `MOST_FEATURES` of the samples.
         uncalibrated: The network's own probabilities, for the same samples.
@@ -86,6 +87,14 @@ class Scored:
             [one.sample.group for one in scored],
         )
 
+    def copies_grouped(self) -> "Scored":
+        """With the groups that share an image made one. A set's own split may not know of them."""
+        groups = list(self.groups)
+        for places in with_copies(groups, [one.fingerprint for one in self.predictions]):
+            for place in places:
+                groups[place] = groups[places[0]]
+        return replace(self, groups=groups)
+
     @property
     def confusion(self) -> metrics.Counts:
         """Their confusion matrix."""
@@ -121,7 +130,7 @@ class Scored:
 def predict(
     grader: Grader, samples: Sequence[Sample], *, leave_out: bytes = b"", all_outputs: bool = False
 ) -> tuple[Prediction, ...]:
-    """Grade samples on all threads, except for images among the fingerprints `leave_out`.
+    """Grade samples on all threads, except the groups of images among the fingerprints `leave_out`.
 
     With `all_outputs`, every prediction keeps its features.
     """
@@ -140,7 +149,9 @@ def predict(
         features, uncalibrated = evidence.features.copy(), evidence.probabilities.copy()
         return replace(prediction, features=features, uncalibrated=uncalibrated)
 
-    return tuple(ordered_map(one, range(len(samples)), grader.threads))
+    made = list(ordered_map(one, range(len(samples)), grader.threads))
+    seen = {each.sample.group for each in made if each.seen}
+    return tuple(Prediction(p.sample, seen=True) if p.sample.group in seen else p for p in made)
 
 
 def explain(

@@ -11,7 +11,7 @@ from kda_export.demo import RECIPE as DEMO
 from kda_export.report import report_run
 from kda_models import Run, adapt, job, make_recipe, trial
 from kda_models.knees import load_knees
-from tests.tiny import same_weights
+from tests.tiny import same_weights, tell_drawings_apart
 
 RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
 
@@ -23,7 +23,7 @@ def options(demo):
 
 def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, monkeypatch):
     monkeypatch.setattr(trial, "helped", lambda *_: True)
-    monkeypatch.setattr(trial.fingerprints, "is_among", lambda *_: False)  # drawings look alike
+    tell_drawings_apart(monkeypatch)
 
     run = adapt(*tiny_sets, **options)
 

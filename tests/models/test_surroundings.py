@@ -103,6 +103,7 @@ def test_they_can_be_switched_off(wide_run, tiny_sets):
 
     assert heeds(run) == (False, False)
     assert kda_export.export(run).card.preprocessing.shape == (48, 64)
+    assert run.outcome.start.endswith("without its surroundings")
 
 
 def test_the_joints_network_learns_as_it_would_alone(wide_run, tiny_sets):

@@ -10,12 +10,15 @@ import pytest
 
 import kda
 from kda import onnx_schema
+from kda.calibration import calibrating
 from kda.calibration.fitting import Head, refit
 from kda.calibration.graph import with_head
 from kda.card import Decision
+from kda.confidence import fit_confidence
 from kda.data import load_set
 from kda.logistic import softmax
 from kda.model import BUNDLED_GRADER
+from kda.predictions import Scored
 from kda.runtime import Session
 from kda.synthetic import draw_knee
 from tests.sdk import toy
@@ -65,6 +68,31 @@ def test_a_model_that_is_right_keeps_its_grades_and_gains_a_confidence(site):
     assert onnx.load("new.onnx").graph == onnx.load(start).graph
     assert found.card.decision == Decision(cuts=None) and found.card.confidence
     assert found.card.lineage.validated and not found.card.lineage.trained
+
+
+def test_a_head_that_is_kept_gets_the_margin_of_a_validation_split(site):
+    start = toy.write_model(Path("right.onnx"), CLASSES)
+    misread = (
+        replace(one, split="val", grade=(one.grade + (at < 7)) % 3)
+        for at, one in enumerate(site.samples)
+    )
+    site = replace(site, samples=tuple(misread))
+    own = Scored.of(kda.evaluate(site, start, split="all").predictions, len(CLASSES))
+
+    card = kda.calibrate(site, start, out="new.onnx").card
+
+    given = own.uncalibrated, own.truth, card.decision, card.task
+    assert card.confidence == fit_confidence(*given, groups=own.groups) != fit_confidence(*given)
+
+
+def test_copies_under_two_names_share_a_fold(site, biased, monkeypatch):
+    films, given = site.select("train"), []
+    twice = tuple(replace(one, group=f"g{at}") for at, one in enumerate(films * 2))
+    monkeypatch.setattr(calibrating, "refit", lambda *one: given.append(one[3]) or refit(*one))
+
+    kda.calibrate(replace(site, samples=twice), biased, out="new.onnx")
+
+    assert given == [[f"g{at}" for at in range(len(films))] * 2]
 
 
 def test_no_test_image_is_read_and_a_draw_uses_no_other_label(site, biased, monkeypatch):

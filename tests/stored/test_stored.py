@@ -83,7 +83,7 @@ def test_the_finished_run_exports_the_stored_model():
 
 def test_the_finished_run_serves_as_a_start():
     run = calls.adapt(method="fine-tune", start="finished", out="next")
-    assert_holds(run.outcome.before, read("finished/outcome.json")["after"])
+    assert_holds(run.outcome.before["target"], read("finished/outcome.json")["after"]["target"])
 
 
 def test_the_unfinished_run_resumes_under_the_same_call():

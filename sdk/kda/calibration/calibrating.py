@@ -35,7 +35,7 @@ class Calibration:
         name: The set.
         n: The labels used.
         refused: Those left out because their image got no grade.
-        seen: Those left out because the starting model trained on their image.
+        seen: Those left out because the starting model trained on their image or patient.
         helped: Whether the refitted head is in the file. If not, only the confidence is new.
         before: The starting model's figures on those labels, as from `kda.metrics.score`.
         after: The refitted head's, out of fold, whether or not it is in the file.
@@ -104,7 +104,7 @@ def calibrate(
     else:
         samples = draw_labels(labelled.select("train"), labels, seed)
     predictions = predict(grader, samples, leave_out=card.lineage.trained, all_outputs=True)
-    used = Scored.of(predictions, len(card.classes))
+    used = Scored.of(predictions, len(card.classes)).copies_grouped()
     seen = sum(one.seen for one in predictions)
     refused = len(predictions) - len(used.truth) - seen
     _check_enough(labelled.name, used, Terms(card.task, card.classes), seen, refused)

@@ -7,7 +7,17 @@ import numpy as np
 from kda import fingerprints, metrics
 from kda.calibration.fitting import Head, Refit
 from kda.calibration.graph import with_head
-from kda.card import FORMAT, Card, Lineage, SelfTest, TrainingSet, Validation, uid_of
+from kda.card import (
+    FORMAT,
+    Card,
+    Confidence,
+    Lineage,
+    SelfTest,
+    Task,
+    TrainingSet,
+    Validation,
+    uid_of,
+)
 from kda.confidence import fit_confidence
 from kda.data import LabelledSet
 from kda.errors import ModelError
@@ -38,7 +48,7 @@ def write_model(path: Path, start: Grader, labelled: LabelledSet, used: Scored, 
             "calibrated_from": old.uid,
             "preprocessing": old.preprocessing.model_copy(update={"locate": start.locates}),
             "decision": fit.decision,
-            "confidence": fit_confidence(fit.held_out, used.truth, fit.decision, old.task),
+            "confidence": confidence_of(used, fit, old.task),
             "lineage": _lineage(old.lineage, labelled, used, learned=fit.head is not None),
             "validation": Validation.of(
                 labelled.name, len(grades), figures, confusion.sum(axis=0), used.features
@@ -49,6 +59,12 @@ def write_model(path: Path, start: Grader, labelled: LabelledSet, used: Scored, 
     card = card.model_copy(update={"uid": uid_of(sealed(content, card))})
     save_model(path, content, card)
     return card
+
+
+def confidence_of(used: Scored, fit: Refit, task: Task) -> Confidence | None:
+    """Fitted on the answers of the head that is kept."""
+    groups = None if fit.head else used.groups
+    return fit_confidence(fit.held_out, used.truth, fit.decision, task, groups=groups)
 
 
 def _lineage(old: Lineage, labelled: LabelledSet, used: Scored, *, learned: bool) -> Lineage:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import accumulate
 
+from kda import fingerprints
 from kda.data.sets import Split
 
 SHARES: Mapping[Split, int] = {"train": 70, "val": 15, "test": 15}
@@ -37,6 +38,11 @@ def join(count: int, links: Iterable[Sequence[int]]) -> list[list[int]]:
         for other in others:
             parent[root(other)] = root(first)
     return sharing(map(root, range(count)))
+
+
+def with_copies(groups: Sequence[str], images: Sequence[bytes]) -> list[list[int]]:
+    """Partition images by their groups, and also keep copies together, given their fingerprints."""
+    return join(len(groups), [*sharing(groups), *fingerprints.copies(images)])
 
 
 def swamps(size: int, count: int) -> bool:

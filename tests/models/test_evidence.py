@@ -1,0 +1,148 @@
+"""No figure, verdict or confidence may rest on what a model has learned."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import kda
+from kda import DataError, RunError
+from kda.data import load_set
+from kda_export import export
+from kda_export.evidence import Evidence
+from kda_models import adapt, make_recipe, train, trial
+from kda_models.methods import Method
+from tests.tiny import RECIPE as TINY
+
+RECIPE = make_recipe(replace(TINY, never_worse=True), epochs=1, surroundings=False)
+FEW = replace(RECIPE, few_labels=300)
+
+
+def film(number):
+    """Noise, since drawn knees may share a fingerprint."""
+    pixels = np.random.default_rng(number).integers(0, 256, (96, 96), np.uint8)
+    Image.fromarray(pixels).save(f"{number}.png")
+    return f"{number}.png"
+
+
+def table(name, **splits):
+    """Films whose numbers differ by 1,000 are one patient's."""
+    rows = (
+        f"{film(number)},{number % 5},p{number % 1000},{split}\n"
+        for split, numbers in splits.items()
+        for number in numbers
+    )
+    Path(f"{name}.csv").write_text("file,grade,patient,split\n" + "".join(rows))
+    return f"{name}.csv"
+
+
+@pytest.fixture(autouse=True)
+def _adapting_helps(monkeypatch):
+    monkeypatch.setattr(trial, "helped", lambda *_: True)
+
+
+@pytest.fixture
+def start():
+    """It has learned the films 0 to 39."""
+    first = table("first", train=range(40), val=range(900, 905))
+    return train(first, recipe=RECIPE, weights="random").folder
+
+
+def judged(run):
+    """The films on which the run's figures, card and confidence rest."""
+    card = export(run).card
+    assert card.validation.figures == pytest.approx(run.outcome.after.get("target", {}), abs=0.1)
+    assert (card.confidence.images if card.confidence else 0) == card.validation.images
+    evidence = Evidence.of(run, card.lineage.trained)
+    films = evidence.knees.samples if evidence.validates else evidence.folded
+    assert len(films) == card.validation.images
+    return sorted(int(one.path.stem) for one in films)
+
+
+def test_validation_leaves_out_the_patients_that_the_start_learned(start):
+    site = table("site", train=range(100, 120), val=[*range(10), 1000, 1001, *range(200, 225)])
+
+    run = adapt(None, site, recipe=RECIPE, start=start)
+
+    assert judged(run) == list(range(200, 225))
+    assert (run.outcome.helped, run.outcome.folds) == (True, 0)
+
+
+def test_a_grown_table_is_judged_by_cross_validation_on_its_new_films(start):
+    site = table("site", train=[*range(20), *range(100, 120)], val=[*range(20, 40), 120, 121])
+
+    run = adapt(None, site, recipe=RECIPE, start=start)
+
+    assert judged(run) == list(range(100, 122))
+    assert (run.outcome.helped, run.outcome.folds) == (True, 2)
+
+
+def test_a_few_new_films_judge_nothing(start):
+    run = adapt(None, table("site", train=range(20), val=range(20, 43)), recipe=RECIPE, start=start)
+
+    assert judged(run) == []
+    assert run.outcome.helped is None
+
+
+@pytest.mark.parametrize(("recipe", "first"), [(RECIPE, 210), (FEW, 110)])
+def test_films_that_the_source_also_holds_are_no_evidence(recipe, first, start):
+    pooled = table("pooled", train=[*range(100, 110), *range(200, 210)], val=range(900, 905))
+    site = table("site", train=range(100, 120), val=range(200, 230))
+
+    run = adapt(pooled, site, recipe=recipe, start=start)
+
+    assert judged(run) == [one for one in (*range(110, 120), *range(210, 230)) if one >= first]
+
+
+def test_validation_leaves_out_copies_of_training_films(start):
+    site = table("site", train=range(100, 120), val=range(200, 225))
+    shutil.copy("100.png", "200.png")
+
+    assert judged(adapt(None, site, recipe=RECIPE, start=start)) == list(range(201, 225))
+
+
+def test_a_start_that_is_kept_gets_the_margin_of_a_validation_split(start, monkeypatch):
+    monkeypatch.setattr(trial, "helped", lambda *_: False)
+    run = adapt(None, table("site", train=range(100, 120), val=[1100]), recipe=FEW, start=start)
+
+    groups = Evidence.of(run, run.trained().lineage.trained).groups
+
+    assert (len(groups), len(set(groups))) == (21, 20)
+
+
+def test_evaluating_leaves_out_the_other_films_of_a_learned_patient(start):
+    site = load_set(table("site", test=[*range(5), *range(1000, 1010), *range(100, 110)]))
+
+    found = kda.evaluate(site, export(start).path)
+
+    assert (found.n, found.seen) == (15, 10)
+
+
+@pytest.mark.parametrize("change", ["image", "patient"])
+def test_a_run_does_not_resume_on_other_images_or_patients(change, start, monkeypatch):
+    splits = {"train": range(100, 120), "val": range(200, 205)}
+    site = table("site", **splits)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Method, "validate", lambda *_: 1 / 0)
+        adapt(None, site, recipe=RECIPE, start=start)
+
+    if change == "image":
+        shutil.copy(film(500), "110.png")
+    else:
+        Path(site).write_text(Path(site).read_text().replace("p110", "p109"))
+    with pytest.raises(RunError, match=r"110\.png or its patient has changed"):
+        adapt(None, site, recipe=RECIPE, start=start)
+
+    assert adapt(None, table("site", **splits), recipe=RECIPE, start=start).finished
+
+
+def test_export_refuses_another_image_under_the_same_name(start):
+    Image.open("900.png").convert("RGB").save("900.png")
+    assert export(start).path.exists()
+
+    shutil.copy(film(500), "900.png")
+    with pytest.raises(DataError, match=r"900\.png is not the image"):
+        export(start)
