@@ -30,7 +30,9 @@ def read_jpeg(data: bytes, colour: bool) -> Radiograph:
     def decode(stream: bytes) -> Pixels:
         return _pixels(JpegImagePlugin.JpegImageFile(io.BytesIO(stream)))
 
-    jpeg.read_header(data)  # Pillow would parse any number of segments.
+    # Pillow would parse any number of segments, and may raise its own error on a huge size.
+    header = jpeg.read_header(data)
+    check_pixels(header.width, header.height)
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     _check(image)
     return _as_shown(jpeg.decode_whole(data, decode), image, colour)
@@ -39,6 +41,7 @@ def read_jpeg(data: bytes, colour: bool) -> Radiograph:
 def read_bmp(data: bytes, colour: bool) -> Radiograph:
     """Read a BMP file's bytes."""
     image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
+    _check(image)
     # Any code in the process can tell Pillow to accept truncated files.
     codec, _, start, arguments = image.tile[0]
     if codec == "raw" and isinstance(arguments, tuple):

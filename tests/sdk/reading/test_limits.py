@@ -50,6 +50,11 @@ def huge_jpeg():
     return data[:start] + struct.pack(">HH", 60_000, 60_000) + data[start + 4 :]
 
 
+def huge_bmp():
+    data = saved(GREY, "BMP")
+    return data[:18] + struct.pack("<II", 60_000, 60_000) + data[26:]
+
+
 def huge_tiff():
     data = saved(GREY, "TIFF")
     for tag, side in ((256, 64), (257, 48)):
@@ -111,6 +116,7 @@ def spliced(file_format, place, extra):
 CASES = {
     "PNG size": (huge_png, "pixels"),
     "JPEG size": (huge_jpeg, "pixels"),
+    "BMP size": (huge_bmp, "pixels"),
     "TIFF size": (huge_tiff, "pixels"),
     "DICOM size": (lambda: dicom_bytes(dicom_dataset(GREY, Rows=60_000, Columns=60_000)), "pixels"),
     "DICOM frames": (lambda: dicom_bytes(dicom_dataset(GREY, NumberOfFrames=10**9)), "frames"),
