@@ -18,6 +18,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pytest
 from PIL import Image
 
 import kda_export
@@ -31,6 +32,7 @@ from kda.synthetic import write_set
 from kda_models.methods import Method
 from tests.dicom_files import write_dicom
 from tests.stored import calls
+from tests.tiny import tell_drawings_apart
 
 _SIDE = 88
 _YEAR = 365 * 86_400
@@ -45,7 +47,9 @@ def make_sets():
 
 def make_runs():
     """`finished`, and the same call under `runs`, stopped two epochs before its end."""
-    calls.adapt(out="finished")
+    with pytest.MonkeyPatch.context() as patch:
+        tell_drawings_apart(patch)
+        calls.adapt(out="finished")
     validate, allowed = Method.validate, iter(range(2 * calls.EPOCHS - 2))
 
     def interrupting(self, network):

@@ -19,6 +19,7 @@ from kda.node.schemas import Result
 from kda_models import Run
 from tests.sdk.node.peers import PATIENCE, Pacs, store, until
 from tests.stored import calls
+from tests.tiny import tell_drawings_apart
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
@@ -81,9 +82,10 @@ def test_the_finished_run_exports_the_stored_model():
     assert_holds(*(card.lineage.model_dump(mode="json") for card in (exported.card, stored)))
 
 
-def test_the_finished_run_serves_as_a_start():
+def test_the_finished_run_serves_as_a_start(monkeypatch):
+    tell_drawings_apart(monkeypatch)
     run = calls.adapt(method="fine-tune", start="finished", out="next")
-    assert_holds(run.outcome.before["target"], read("finished/outcome.json")["after"]["target"])
+    assert_holds(run.outcome.before, read("finished/outcome.json")["after"])
 
 
 def test_the_unfinished_run_resumes_under_the_same_call():
