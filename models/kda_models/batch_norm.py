@@ -5,7 +5,7 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from kda_models.augment import Augmentation
-from kda_models.device import mixed_precision, training_device
+from kda_models.device import fast_arithmetic, training_device
 from kda_models.knees import Knees
 from kda_models.network import Network
 
@@ -39,7 +39,7 @@ def reestimate(network: Network, knees: Knees, augmentation: Augmentation, seed:
         layer.momentum = None  # a plain mean over the batches
     for batch in knees.take(np.resize(order, _VIEWS)).batches(_BATCH):
         views = augmentation(batch.images(), generator)
-        with mixed_precision(views.device):
+        with fast_arithmetic(views.device):
             network(views)
     for layer, momentum in zip(layers, momenta, strict=True):
         layer.eval().momentum = momentum

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from kda import allocator
 from kda.parallel import usable_cpus
+from kda_models.winograd import Winograd
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -41,11 +42,16 @@ def compute_type(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def mixed_precision(device: torch.device, *, enabled: bool = True) -> AbstractContextManager[Any]:
-    """A context in which a network runs in `compute_type`."""
-    if not enabled or compute_type(device) == torch.float32:
+def fast_arithmetic(device: torch.device, *, enabled: bool = True) -> AbstractContextManager[Any]:
+    """A context in which a network runs in `compute_type`, with the fastest convolutions."""
+    if not enabled:
         return nullcontext()
-    return torch.autocast(device.type, compute_type(device))
+    if compute_type(device) != torch.float32:
+        return torch.autocast(device.type, compute_type(device))
+    # Its sparse products are fast only in PyTorch's kernels for x86.
+    return (
+        Winograd() if torch.backends.cpu.get_cpu_capability().startswith("AVX") else nullcontext()
+    )
 
 
 def on_device(network: Module) -> Module:

@@ -20,7 +20,7 @@ from kda.sides import knees_meant
 from kda_models import distributed
 from kda_models.augment import Augmentation
 from kda_models.cache import cached_crops
-from kda_models.device import fetched, mixed_precision, sent, training_device
+from kda_models.device import fast_arithmetic, fetched, sent, training_device
 from kda_models.network import Network
 
 Rows = NDArray[np.int64]
@@ -234,7 +234,7 @@ def _as_images(crops: Tensor) -> Tensor:
 def embed(network: Network, knees: Knees) -> tuple[Tensor, Tensor]:
     """The probabilities and features of each label's first crop, from one plain look."""
     network.eval()
-    with mixed_precision(training_device()):
+    with fast_arithmetic(training_device()):
         outputs = [distributed.shared(network, batch.images()) for batch in knees.batches()]
     logits, features = map(torch.cat, zip(*outputs, strict=True))
     return logits.softmax(dim=1), features
@@ -245,7 +245,7 @@ def answers(network: Network, knees: Knees, *, exact: bool = False) -> tuple[Ten
     """As `embed`, but as the exported file computes them; with `exact`, in float32."""
     network.eval()
     # A GPU rounds even float32 convolutions to TF32 unless it is told not to.
-    with cudnn.flags(enabled=False) if exact else mixed_precision(training_device()):
+    with cudnn.flags(enabled=False) if exact else fast_arithmetic(training_device()):
         outputs = [
             distributed.shared(lambda images: network.answer(images)[:2], batch.images())
             for batch in knees.batches(_BATCH // 2)

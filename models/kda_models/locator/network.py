@@ -11,7 +11,7 @@ from torch.nn import functional
 from kda.locator import CLOSE_FRAME, STRIDE
 from kda.runtime import as_input
 from kda_models.backbones import create_backbone
-from kda_models.device import mixed_precision
+from kda_models.device import fast_arithmetic
 
 
 class LocatorNetwork(nn.Module):
@@ -31,7 +31,7 @@ class LocatorNetwork(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Map (N, 1, H, W) floats from 0 to 1 to (N, 8, H/16, W/16) cells."""
-        with mixed_precision(images.device, enabled=self.training):
+        with fast_arithmetic(images.device, enabled=self.training):
             features = self.neck(self.backbone(4 * images - 2)[0])
         cells: Tensor = self.head(features.float())
         return cells

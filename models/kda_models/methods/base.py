@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from kda import metrics
 from kda_models import distributed
-from kda_models.device import mixed_precision
+from kda_models.device import fast_arithmetic
 from kda_models.knees import Knees, predict
 from kda_models.loop import Epoch, Record
 from kda_models.losses import classification_loss
@@ -160,5 +160,5 @@ class Method:
 
     def forward(self, images: Tensor) -> Sequence[Tensor]:
         """The logits and features of the images as they are."""
-        with mixed_precision(images.device):
+        with fast_arithmetic(images.device):
             return distributed.shared(self.network, images)

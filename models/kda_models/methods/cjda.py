@@ -4,7 +4,7 @@ Alignment for Medical Image Classification", Symmetry 17(4):515, 2025 (the C-JDA
 import torch
 from torch import Tensor
 
-from kda_models.device import mixed_precision
+from kda_models.device import fast_arithmetic
 from kda_models.divergences import consistency, relative_chi_square
 from kda_models.loop import Epoch
 from kda_models.methods.base import Batch
@@ -65,6 +65,6 @@ class CJda(Dna):
             return loss
         weak = batch.logits[batch.sources :]
         if settings.teacher:
-            with torch.no_grad(), mixed_precision(weak.device):
+            with torch.no_grad(), fast_arithmetic(weak.device):
                 weak = epoch.average(batch.parts[1].images())[0]
         return loss + settings.consistency * consistency(weak, strong)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.func import functional_call
 
 from kda_models import batch_norm, distributed
-from kda_models.device import mixed_precision
+from kda_models.device import fast_arithmetic
 from kda_models.knees import Knees, Rows, embed
 from kda_models.loop import CollapseError, Epoch, Record
 from kda_models.losses import classification_loss
@@ -134,7 +134,7 @@ class Unsupervised(Method):
         target = torch.cat([target, *self.further_views(target, epoch)])
         if self._source_statistics:
             as_source = partial(functional_call, self.network, self._source_statistics)
-            with mixed_precision(source.device):
+            with fast_arithmetic(source.device):
                 known = distributed.shared(as_source, source)
             logits, features = map(torch.cat, zip(known, self.forward(target), strict=True))
         else:
