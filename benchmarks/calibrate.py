@@ -28,7 +28,7 @@ CONFIDENCE = ("ece", "ece_floor", "coverage", "candidates", "unflagged", "unflag
 
 def calibrated(card, used, held_out):
     """Whether refitting helped, and the held-out predictions that the new file would make."""
-    used = Scored.of(used, len(card.classes)).copies_grouped()
+    used = Scored.of(used, len(card.classes))
     fit = refit_on(used, card)
     confidence = confidence_of(used, fit, card.task)
     card = card.model_copy(update={"decision": fit.decision, "confidence": confidence})

@@ -45,10 +45,13 @@ class Evidence:
         if any(member.split == "val" for member in members):
             val = _knees(run, "val")
             if val := val.subset(val.unlearned(learned)):
-                return cls(name, val, validates=True, groups=[one.group for one in val.samples])
-        folded = [member for member in members if member.held_out]
-        groups = [member.group for member in folded] if run.outcome.helped is False else None
-        return cls(name, _some(training_knees(run)), folded=folded, groups=groups)
+                return cls(name, val, validates=True, groups=val.groups())
+        folded, train = [member for member in members if member.held_out], training_knees(run)
+        groups = None
+        if run.outcome.helped is False:
+            names = dict(zip((one.group for one in train.samples), train.groups(), strict=True))
+            groups = [names.get(member.group, member.group) for member in folded]
+        return cls(name, _some(train), folded=folded, groups=groups)
 
     def held_out(self, probabilities: NDArray[np.floating]) -> tuple[NDArray[np.floating], Rows]:
         """Answers for images not learned from, and their labels, given the answers for `knees`."""

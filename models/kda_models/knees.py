@@ -71,14 +71,20 @@ class Knees:
             self.take(indices), samples=samples, fingerprints=images, refused=self.refused
         )
 
+    def groups(self) -> list[str]:
+        """Each sample's group, where those that share an image are one."""
+        groups = [one.group for one in self.samples]
+        return list(map(splits.merged(groups, self.fingerprints).__getitem__, groups))
+
     def unlearned(self, learned: bytes) -> Rows:
         """The places of those that can judge a model, given the fingerprints of what it learned.
 
         A learned image rules out its whole patient. A small remnant judges nothing.
         """
-        images = zip(self.samples, self.fingerprints, strict=True)
-        known = {one.group for one, image in images if fingerprints.is_among(image, learned)}
-        rows = np.flatnonzero([one.group not in known for one in self.samples])
+        groups = self.groups()
+        images = zip(groups, self.fingerprints, strict=True)
+        known = {group for group, image in images if fingerprints.is_among(image, learned)}
+        rows = np.flatnonzero([group not in known for group in groups])
         return rows if len(rows) >= min(LEAST_IMAGES, len(self) / 2) else rows[:0]
 
     def sample(self, count: int, rng: np.random.Generator) -> "Knees":
@@ -137,7 +143,7 @@ class Knees:
         Raises:
             DataError: They are all one patient's.
         """
-        groups = splits.with_copies([one.group for one in self.samples], self.fingerprints)
+        groups = splits.sharing(self.groups())
         if len(groups) < 2:
             raise DataError("The labels are all of one patient or film; add others.")
         folds = np.empty(len(self), np.int64)

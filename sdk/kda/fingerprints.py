@@ -36,15 +36,18 @@ def joined(*fingerprints: bytes) -> bytes:
 
 def is_among(image: bytes, stored: bytes) -> bool:
     """Whether the image with this `fingerprint` has a copy in a run of single fingerprints."""
-    differing = np.bitwise_count(_rows(image)[:, None] ^ _rows(stored)).sum(axis=2)
-    return bool((differing <= _MOST_DIFFERING_BITS).any())
+    return bool(_matches(image, _rows(stored).T.copy()).any())
 
 
 def copies(images: Sequence[bytes]) -> list[list[int]]:
     """For each of these fingerprints, the places of those that are the same image."""
-    plain = _rows(b"".join(images))[::2]
-    differing = (np.bitwise_count(_rows(one)[:, None] ^ plain).sum(axis=2) for one in images)
-    return [np.flatnonzero(bits.min(axis=0) <= _MOST_DIFFERING_BITS).tolist() for bits in differing]
+    plain = _rows(b"".join(images))[::2].T.copy()
+    return [np.flatnonzero(_matches(one, plain)).tolist() for one in images]
+
+
+def _matches(image: bytes, columns: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    differing = np.bitwise_count(_rows(image)[:, :, None] ^ columns).sum(axis=1, dtype=np.uint16)
+    return np.asarray(differing.min(axis=0) <= _MOST_DIFFERING_BITS)
 
 
 def _rows(fingerprints: bytes) -> NDArray[np.uint64]:

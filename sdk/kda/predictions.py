@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kda import metrics
 from kda.data.sets import Sample, paired_films
-from kda.data.splits import with_copies
+from kda.data.splits import merged
 from kda.errors import ImageError
 from kda.fingerprints import fingerprint, is_among
 from kda.grader import Grader
@@ -31,7 +31,7 @@ class Prediction:
         familiar: The model was trained or chosen on it, and it is not left out.
         features: The network's, for a random `MOST_FEATURES` of the samples.
         uncalibrated: The network's own probabilities, for the same samples.
-        fingerprint: The image's, if it is scored.
+        fingerprint: The image's, if it can be read.
     """
 
     sample: Sample
@@ -87,14 +87,6 @@ class Scored:
             [one.sample.group for one in scored],
         )
 
-    def copies_grouped(self) -> "Scored":
-        """With the groups that share an image made one. A set's own split may not know of them."""
-        groups = list(self.groups)
-        for places in with_copies(groups, [one.fingerprint for one in self.predictions]):
-            for place in places:
-                groups[place] = groups[places[0]]
-        return replace(self, groups=groups)
-
     @property
     def confusion(self) -> metrics.Counts:
         """Their confusion matrix."""
@@ -132,7 +124,7 @@ def predict(
 ) -> tuple[Prediction, ...]:
     """Grade samples on all threads, except the groups of images among the fingerprints `leave_out`.
 
-    With `all_outputs`, every prediction keeps its features.
+    Groups that share an image become one. With `all_outputs`, every prediction keeps its features.
     """
     kept = set(some_positions(len(samples), len(samples) if all_outputs else MOST_FEATURES))
     pairs = paired_films(samples)
@@ -150,6 +142,11 @@ def predict(
         return replace(prediction, features=features, uncalibrated=uncalibrated)
 
     made = list(ordered_map(one, range(len(samples)), grader.threads))
+    read = [each for each in made if each.fingerprint]
+    names = merged([each.sample.group for each in read], [each.fingerprint for each in read])
+    for at, each in enumerate(made):
+        group = names.get(each.sample.group, each.sample.group)
+        made[at] = replace(each, sample=replace(each.sample, group=group))
     seen = {each.sample.group for each in made if each.seen}
     return tuple(Prediction(p.sample, seen=True) if p.sample.group in seen else p for p in made)
 
@@ -177,13 +174,13 @@ def explain_each(
     image, lineage = fingerprint(film), grader.card.lineage
     familiar = is_among(image, lineage.trained) or is_among(image, lineage.validated)
     if familiar and is_among(image, leave_out):
-        return [Prediction(sample, seen=True)]
+        return [Prediction(sample, seen=True, fingerprint=image)]
     result = grader.grade(film, explain=True)
     try:
         side = sample.side if grader.card.task == "knee" else None
         meant = knees_meant(result.knees, side, paired=paired)
     except ImageError as error:
-        return [Prediction(sample, reason=result.reason or str(error))]
+        return [Prediction(sample, reason=result.reason or str(error), fingerprint=image)]
     return [Prediction(sample, knee, familiar=familiar, fingerprint=image) for knee in meant]
 
 

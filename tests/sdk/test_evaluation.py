@@ -43,6 +43,17 @@ def test_the_test_split_is_scored_as_the_grader_grades_it(grader, drawn):
     assert kda.evaluate(replace(drawn, own_split=False), grader).n == 20
 
 
+def test_copies_of_a_film_are_no_further_evidence(grader, drawn):
+    films = drawn.select("test")
+    sixfold = tuple(replace(one, group=f"g{at}") for at, one in enumerate(films * 6))
+
+    once, copied = (kda.evaluate(replace(drawn, samples=one), grader) for one in (films, sixfold))
+
+    assert (copied.n, copied.patients, copied.conclusive) == (60, 10, False)
+    assert copied.qwk_interval == pytest.approx(once.qwk_interval)
+    assert compare(copied, copied).figures["qwk"].difference == 0
+
+
 def test_images_that_the_model_saw_are_left_out_or_flagged(grader, drawn, monkeypatch):
     def prints(split):
         images = (fingerprints.fingerprint(read(one.path)) for one in drawn.select(split))

@@ -87,12 +87,13 @@ class Contrastive(Merge):
             yield settings.weight * bank.loss(anchors.features, anchors.grades)
 
     def supervised(self, batch: Batch) -> Tensor:
-        """The usual loss. The answers are kept for the contrastive pass."""
-        sizes = list(map(len, batch.parts))
-        answers = batch.logits.detach().softmax(dim=1), batch.features.detach()
-        looks = map(_Look, batch.parts, *(one.split(sizes) for one in answers))
-        for kept, look in zip(self._looks, looks, strict=True):
-            kept.append(look)
+        """The usual loss. With `one_pass`, the answers are kept for the contrastive pass."""
+        if self.recipe.one_pass:
+            sizes = list(map(len, batch.parts))
+            answers = batch.logits.detach().softmax(dim=1), batch.features.detach()
+            looks = map(_Look, batch.parts, *(one.split(sizes) for one in answers))
+            for kept, look in zip(self._looks, looks, strict=True):
+                kept.append(look)
         return super().supervised(batch)
 
     def validate(self, network: Network) -> Record:

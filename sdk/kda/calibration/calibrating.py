@@ -104,7 +104,7 @@ def calibrate(
     else:
         samples = draw_labels(labelled.select("train"), labels, seed)
     predictions = predict(grader, samples, leave_out=card.lineage.trained, all_outputs=True)
-    used = Scored.of(predictions, len(card.classes)).copies_grouped()
+    used = Scored.of(predictions, len(card.classes))
     seen = sum(one.seen for one in predictions)
     refused = len(predictions) - len(used.truth) - seen
     _check_enough(labelled.name, used, Terms(card.task, card.classes), seen, refused)

@@ -40,9 +40,10 @@ def join(count: int, links: Iterable[Sequence[int]]) -> list[list[int]]:
     return sharing(map(root, range(count)))
 
 
-def with_copies(groups: Sequence[str], images: Sequence[bytes]) -> list[list[int]]:
-    """Partition images by their groups, and also keep copies together, given their fingerprints."""
-    return join(len(groups), [*sharing(groups), *fingerprints.copies(images)])
+def merged(groups: Sequence[str], images: Sequence[bytes]) -> dict[str, str]:
+    """Rename groups so that those that share an image, by its fingerprint, have one name."""
+    parts = join(len(groups), [*sharing(groups), *fingerprints.copies(images)])
+    return {groups[at]: groups[part[0]] for part in parts for at in part}
 
 
 def swamps(size: int, count: int) -> bool:
