@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.sr.codedict import codes
 
-from kda.dicom_out import characters, marks
+from kda import marks
+from kda.dicom_out import characters
 from kda.dicom_out.origin import Origin
 from kda.dicom_out.report import SCHEME
 from kda.grader import Grader

@@ -9,7 +9,8 @@ import imagecodecs
 import numpy as np
 from pydicom import Dataset
 
-from kda.dicom_out import instances, marks, picture, report
+from kda import marks
+from kda.dicom_out import instances, picture, report
 from kda.dicom_out.models import require_knee_model
 from kda.dicom_out.origin import FILM_CLASSES, Origin
 from kda.files import replacing
@@ -19,7 +20,8 @@ from kda.reading.quiet import quietly
 from kda.results import Result
 
 NOT_DICOM = "The input is not DICOM, so there is no study to add a result to."
-OWN_OUTPUT = "The input is one of kda's own results."
+_IDENTITY = ("IssuerOfPatientID", "PatientName", "PatientBirthDate", "AccessionNumber")
+"""A film that comes again with one of these corrected needs a new result."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,13 @@ class Objects:
         name: The same for the same film and model, and safe in a path. None with no objects.
         datasets: By file suffix: ".sr.dcm", and ".sc.dcm" if the pixels could be read.
         reason: Why there are no objects.
+        exposure: As `name`, but whatever the series and the patient's details beyond the ID.
     """
 
     name: str | None = None
     datasets: dict[str, Dataset] = field(default_factory=dict, repr=False)
     reason: str | None = None
+    exposure: str = ""
 
     def save(self, suffix: str, path: Path) -> None:
         """Write one object as a DICOM file."""
@@ -59,14 +63,15 @@ def build(
         return Objects(reason=NOT_DICOM)
     if reason := _obstacle(origin, film):
         return Objects(reason=reason)
-    name = _name(origin, film, result, grader)
+    exposure = _exposure(origin, film, result, grader)
+    name = marks.digest(exposure, origin.series, list(map(origin.subject.get, _IDENTITY)))
     with quietly():
         content = report.content(name, origin, result, grader.card, grader.sha256)[0]
         datasets = {".sr.dcm": instances.structured_report(name, origin, content, grader)}
         if film is not None:
             drawn, side = picture.draw(film, result), picture.laterality(film, result)
             datasets[".sc.dcm"] = instances.secondary_capture(name, origin, drawn, side, grader)
-    return Objects(name, datasets)
+    return Objects(name, datasets, exposure=exposure)
 
 
 def write_objects(
@@ -106,7 +111,7 @@ def _origin(source: Source) -> Origin | None:
 
 def _obstacle(origin: Origin, film: Radiograph | None) -> str | None:
     if origin.own:
-        return OWN_OUTPUT
+        return marks.OWN_OUTPUT
     if not (origin.sop_class and origin.instance and origin.series and origin.study):
         return "The input lacks a valid study, series, instance or class UID to refer to."
     # Otherwise every slice of a stray CT would put a refusal into the archive.
@@ -115,7 +120,7 @@ def _obstacle(origin: Origin, film: Radiograph | None) -> str | None:
     return None
 
 
-def _name(origin: Origin, film: Radiograph | None, result: Result, grader: Grader) -> str:
+def _exposure(origin: Origin, film: Radiograph | None, result: Result, grader: Grader) -> str:
     """Decoded pixels count: a transcoded resend is the same film, and a reused UID is not."""
     return marks.digest(
         origin.study,

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from pydicom import Dataset, uid
 
-from kda.dicom_out import copying, marks
+from kda import marks
+from kda.dicom_out import copying
 from kda.reading.dicom import parsing
 from kda.reading.dicom.values import code
 from kda.reading.formats import sniff

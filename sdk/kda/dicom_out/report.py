@@ -5,8 +5,8 @@ from highdicom import sr
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from kda import marks
 from kda.card import Card
-from kda.dicom_out import marks
 from kda.dicom_out.origin import Origin
 from kda.results import Knee, Result
 

@@ -2,7 +2,7 @@
 
 from pynetdicom import AE
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.node.settings import Settings
 
 

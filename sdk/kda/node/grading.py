@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.errors import KdaError
 from kda.node import audit, models, reports, retention
 from kda.node.disk import sync
@@ -73,6 +73,8 @@ class Grading:
     def _commit(
         self, film: Film, job: Job, outcome: Outcome, model: Loaded, *, aside: bool = False
     ) -> None:
+        if self._queue.known(outcome.exposure):
+            outcome = outcome.model_copy(update={"name": outcome.exposure})
         status = "duplicate" if self._queue.known(outcome.name) else outcome.report["status"]
         # Before the commit, so that a kill can repeat a line but never lose one.
         self._record(film, model, "set aside" if aside else status, result=outcome.name)

@@ -49,13 +49,17 @@ class Request(_Message):
 
 
 class Outcome(_Message):
-    """A result whose files are on disk. Its fields are those of the table `results`."""
+    """A result whose files are on disk. Its fields are those of the table `results`.
+
+    `exposure` is the name under which a state from before 0.7.0 would hold it.
+    """
 
     name: str
     suffixes: tuple[str, ...]
     report: dict[str, Any]
     scanner: str = ""
     shifts: bytes = b""
+    exposure: str = ""
 
 
 class Loaded(_Message):

@@ -18,7 +18,7 @@ from pynetdicom.pdu import A_ABORT_RQ
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.errors import KdaError
 from kda.node.intake import Intake, Upload
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.errors import KdaError
 from kda.node.intake import Intake, TooLargeError
 from kda.reading import walk

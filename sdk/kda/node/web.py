@@ -15,7 +15,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import ClientDisconnect
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.errors import KdaError
 from kda.node import drift
 from kda.node.guard import Guard

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.dicom_out.objects import Objects, build
 from kda.dicom_out.origin import FILM_CLASSES, Origin
 from kda.errors import ImageError
@@ -60,6 +60,7 @@ def _write(
     features = np.array([knee.evidence.features for knee in result.knees if knee.evidence])
     return Outcome(
         name=name,
+        exposure=objects.exposure,
         suffixes=(".json", *objects.datasets),
         report=report,
         scanner=origin.scanner if origin else "",

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from pydicom import Dataset, dcmread, uid
 
-from kda import Grader, Knee, ModelError, Result, overlay
-from kda.dicom_out import marks, write_objects
+from kda import Grader, Knee, ModelError, Result, marks, overlay
+from kda.dicom_out import write_objects
 from kda.reading import read
 from tests.dicom_files import dicom_bytes, dicom_dataset
 from tests.sdk.node.making import edited_model, film, knee
@@ -238,12 +238,34 @@ def test_uids_follow_the_film_and_the_model(write, tmp_path):
     assert not first & uids(dataset)
 
 
-def test_its_own_capture_is_known_by_either_mark(write):
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        ("PatientID", "P7"),
+        ("IssuerOfPatientID", "North"),
+        ("PatientName", "Right^Person"),
+        ("PatientBirthDate", "19500101"),
+        ("AccessionNumber", "A2"),
+        ("SeriesInstanceUID", "1.2.3"),
+    ],
+)
+def test_a_corrected_film_gets_a_new_result(write, keyword, value):
+    dataset = film()
+    first = write(dataset).paths
+    dataset.StudyDescription = "Coerced by a router"
+    assert write(dataset).paths == first
+    setattr(dataset, keyword, value)
+    assert not set(first) & set(write(dataset).paths)
+
+
+def test_its_own_capture_is_known_by_either_mark(write, tmp_path, grader):
     path = write(film()).paths[1]
     for keyword, value in (("Manufacturer", "Router"), ("SOPInstanceUID", "1.2.3")):
         capture = dcmread(path)
         setattr(capture, keyword, value)
-        assert write(capture).reason == "The input is one of kda's own results."
+        result = grader.grade(capture)
+        assert (result.status, result.reason) == ("refused", marks.OWN_OUTPUT)
+        assert write_objects(tmp_path, capture, None, result, grader).reason == marks.OWN_OUTPUT
 
 
 def test_a_film_whose_pixels_are_unreadable_gets_a_report_alone(tmp_path, grader):

@@ -14,7 +14,7 @@ from pynetdicom import AE, ALL_TRANSFER_SYNTAXES
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 
-from kda.dicom_out import marks
+from kda import marks
 from kda.node.receiver import Receiver
 from kda.node.settings import Tls
 from kda.reading import read

@@ -2,6 +2,7 @@
 
 from pydicom import Dataset, config, uid
 
+from kda import marks
 from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
 from kda.reading.colours import from_ybr, plain_tone, rgb_bytes
@@ -10,13 +11,14 @@ from kda.reading.dicom.decoding import check_syntax, decode, decode_draft
 from kda.reading.dicom.display import grey_tone
 from kda.reading.dicom.layout import Layout
 from kda.reading.dicom.tables import apply_palette
-from kda.reading.dicom.values import code, number
+from kda.reading.dicom.values import code, number, whole_text
 from kda.reading.radiograph import Radiograph
 from kda.reading.refusals import several_frames
 from kda.reading.tone import Pixels, Tone, nominal_window
 
 # Projection X-ray, and what scanners and converters write. DR and SC are not standard, but occur.
 _MODALITIES = frozenset({"CR", "DX", "RG", "RF", "DR", "OT", "SC", ""})
+_MARKED = ("Manufacturer", "SeriesInstanceUID", "SOPInstanceUID")
 _MODALITY_BY_CLASS: dict[str, str] = {
     uid.CTImageStorage: "CT",
     uid.MRImageStorage: "MR",
@@ -71,6 +73,8 @@ def _colours(pixels: Pixels, layout: Layout) -> Pixels:
 def _check(instance: parsing.Instance, *, any_modality: bool) -> None:
     if not instance.pixel_data.nbytes:
         raise RefusalError("The DICOM object has no pixel data: it is not an image, or cut short.")
+    if marks.is_own(*(whole_text(instance.dataset, keyword) for keyword in _MARKED)):
+        raise RefusalError(marks.OWN_OUTPUT)
     check_syntax(instance.syntax)
     if not any_modality and (modality := _modality(instance.dataset)) not in _MODALITIES:
         # Anything longer than a defined term is free text, which is never repeated.
