@@ -16,6 +16,8 @@ from kda.windows import Box, Window, cut, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
+_MOST_CLIPPED = 0.3
+_MOST_HOLES = 0.002
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ def _crop(
     pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
+    if joint and (reason := _lost_detail(film, window, pixels, joint)):
+        return Crop(side, box, None, frame, reason)
     if preprocessing.surroundings:
         wide = _surroundings(film, frame, preprocessing)
         around = cut(film, wide, size, rough=True, stretch=preprocessing.stretch)[0]
@@ -100,6 +104,21 @@ def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing)
     x, y = (frame.x0 + frame.x1) / 2, (frame.y0 + frame.y1) / 2
     box = Window.around(x, y, width, height).inside(film)
     return without_margins(film, box, (preprocessing.width, preprocessing.height))
+
+
+def _lost_detail(
+    film: Radiograph, window: Window, pixels: NDArray[np.uint8], joint: Joint
+) -> str | None:
+    """Only the middle half of each side counts, since the rest may rightly be blank."""
+    down, across = (side // 4 for side in pixels.shape)
+    bone = pixels.min() if joint.inverted > 0.5 else pixels.max()
+    if (pixels[down:-down, across:-across] == bone).mean() > _MOST_CLIPPED:
+        return "Much of the joint's bone is one flat grey; check the image's window or exposure."
+    x0, y0, x1, y1 = window
+    middle = Window.around((x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) / 2, (y1 - y0) / 2)
+    if film.holes(middle.inside(film)) > _MOST_HOLES:
+        return "Part of the joint's bone has the image's padding value, and so cannot be read."
+    return None
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

@@ -92,6 +92,26 @@ def test_two_knees_get_a_side_each_and_three_are_refused(grader, film):
     assert "3 knees" in grader.grade(np.hstack([film] * 3)).reason
 
 
+def test_bone_that_a_window_flattens_is_refused(grader, film):
+    x0, y0, x1, y1 = FRAME
+    brightest = np.percentile(film[y0:y1, x0:x1], 75)
+    clipped = np.minimum(film, brightest).astype(np.uint8)
+
+    for picture in (clipped, 255 - clipped):
+        assert "flat grey" in grader.grade(picture).reason
+
+
+def test_padding_is_refused_in_bone_and_not_around_it(grader, film):
+    def graded(picture):
+        options = {"PhotometricInterpretation": "MONOCHROME1", "PixelPaddingValue": 0}
+        return grader.grade(dicom_dataset(255 - picture, **options))
+
+    framed = np.pad(np.minimum(film, 254), 20, constant_values=255)
+    assert graded(framed).status == "graded"
+    framed[280:290, 200:210] = 255
+    assert "padding value" in graded(framed).reason
+
+
 def test_a_prosthesis_refuses_that_knee_only(grader, film, replaced):
     result = grader.grade(np.hstack([replaced, film]))
 

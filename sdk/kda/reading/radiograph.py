@@ -1,6 +1,6 @@
 """A decoded image, from which display values are cut on demand."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ Side = Literal["left", "right"]
 Laterality = Literal["left", "right", "both"]
 
 _OVERVIEW_SAMPLES = 3
+_HOLE_SAMPLES = 96, 96
 _MAX_ASPECT = 10.0
 _BAND_ROWS = 256
 
@@ -79,6 +80,13 @@ class Radiograph:
         part = self.stored[box[1] : box[3], box[0] : box[2]] if box else self.stored
         samples = subsample(part, (width * _OVERVIEW_SAMPLES, height * _OVERVIEW_SAMPLES))
         return resize(self.tone(samples), size)
+
+    def holes(self, box: tuple[int, int, int, int]) -> float:
+        """The share of a box that is black only because its stored value is said to be padding."""
+        if self.tone.padding is None:
+            return 0
+        samples = subsample(self.stored[box[1] : box[3], box[0] : box[2]], _HOLE_SAMPLES)
+        return float((replace(self.tone, padding=None)(samples) - self.tone(samples) > 0.5).mean())
 
     def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.
