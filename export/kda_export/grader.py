@@ -136,7 +136,7 @@ def _choose(run: Run, exact: Replay, evidence: Evidence, precision: str) -> tupl
             )
         return exact, "int8 disagrees with it on validation images"
     if not evidence.validates:
-        return small, "as asked"
+        return small, "as asked; with no validation split, int8 itself is not scored"
     name = leading(knees.ordinal)
     before, after = (
         knees.figures(one.probabilities, recipe.decision)[name] or 0 for one in (exact, small)
