@@ -103,7 +103,9 @@ def adapt(
     if unlabelled is not None:
         if not may_use_pool:
             raise UsageError(f"The method {method} uses no unlabelled image; try --method joint.")
-        pool |= dict.fromkeys(load_set(unlabelled, task=task, classes=classes, ungraded=True).pool)
+        more = load_set(unlabelled, task=task, classes=classes, ungraded=True)
+        pool |= dict.fromkeys(more.pool)
+        site = replace(site, patients={**more.patient_of(), **site.patients})
     pool, spare = _spare(site, pool, labels)
     has_spare = unlabelled is not None or len(spare) >= _WORTHWHILE_POOL
     method = method or default_method(site, has_spare=has_spare, has_source=source is not None)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kda.card import GRADES, Task
+from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem
 from kda.data.loading import load_set, settle
-from kda.data.patients import identify, same_patient
+from kda.data.patients import dicom_header, identify, same_patient, tagged_side
 from kda.data.sets import SPLITS, LabelledSet
 from kda.data.specs import Spec, address, reporting
 from kda.data.splits import sharing
@@ -101,6 +102,8 @@ def check_set(
         kept = errors if files[at][0].path in graded else warnings
         kept.append(Problem("unreadable", reason, _paths(files[at])))
     errors += _patient_faults(entries)
+    if labels.task == "knee":
+        errors += _side_faults(entries)
     twins = [[entry for at in group for entry in files[at]] for group in found.twins]
     for group in twins:
         if faults := list(_twin_faults(group, labels)):
@@ -130,6 +133,15 @@ def _patient_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
         if (spread := _spread(group)) and (paths := _paths(group)) not in seen:
             seen.add(paths)
             yield Problem("leak", f"One patient is in {spread}; keep them in one split.", paths)
+
+
+def _side_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
+    for one in entries:
+        if one.side and one.grade != NO_GRADE and one.path.suffix.lower() not in PICTURE_SUFFIXES:
+            tagged = tagged_side(dicom_header(one.path))
+            if tagged not in (None, one.side):
+                message = f"The label is for a {one.side} knee, but the film is tagged {tagged}."
+                yield Problem("conflict", message, (one.path,))
 
 
 def _twin_faults(group: Sequence[Entry], labels: Labels) -> Iterator[Problem]:

@@ -37,6 +37,11 @@ _VISIT = {
     "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)",),
     "date": (rf"{_EXAM}date|dateof{_EXAM}", r"date"),
 }
+# These are the side only if their cells are sides.
+_LOOSE_SIDE = re.compile(
+    r"(affected|index|graded|imaged|examined|study|target|body)?(side|knee|leg|limb|laterality)*"
+    r"(l(eft)?(or)?r(ight)?|r(ight)?(or)?l(eft)?)?"
+)
 # A bare `reader` says who read the film; a numbered or lettered one holds a grade.
 _FURTHER_READER = re.compile(
     rf"({_KL}|grade)*({_READER}(\d+|[a-z])|(first|second|third){_READER}|r\d)({_KL}|grade)*"
@@ -46,11 +51,16 @@ _FURTHER_READER = re.compile(
 
 def columns_for(role: str, header: Sequence[str]) -> list[int]:
     """The columns with the best claim to a role, such as `file`, `grade` or `accession`."""
-    names = [squeeze(cell) for cell in header]
-    for pattern in (_ROLES | _VISIT)[role]:
-        if found := [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]:
-            return found
-    return []
+    claims = [_claim(role, name) for name in header]
+    best = max(claims, default=0)
+    return [column for column, claim in enumerate(claims) if claim and claim == best]
+
+
+def _claim(role: str, name: str) -> int:
+    """How strongly a header names a role; 0 if it does not."""
+    patterns, name = (_ROLES | _VISIT)[role], squeeze(name)
+    fitting = (at for at, pattern in enumerate(patterns) if re.fullmatch(pattern, name))
+    return len(patterns) - next(fitting, len(patterns))
 
 
 def roles(header: Sequence[str]) -> dict[str, int]:
@@ -64,16 +74,35 @@ def visit_roles(header: Sequence[str]) -> dict[str, int]:
 
 
 def sided_grades(header: Sequence[str]) -> dict[Side, int]:
-    """Likewise for the grade of each side, as in `KL left` and `R knee grade`."""
+    """Likewise for the grade of each side, as in `KL left` and `R knee grade`.
+
+    Beside a plain grade column, they count only as a pair with a stronger claim than it has.
+    """
+    plain = max((_claim("grade", name) for name in header), default=0)
     claims: dict[Side, list[int]] = {"left": [], "right": []}
     for column, name in enumerate(header):
         words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)
         words = [word for word in words if word.lower() != "knee"]
         for at, word in enumerate(words[:_MOST_WORDS]):
-            rest = "".join(words[:at] + words[at + 1 :])
-            if (side := side_named(word)) and columns_for("grade", [rest]):
+            side, rest = side_named(word), "".join(words[:at] + words[at + 1 :])
+            if side and _claim("grade", rest) > plain and column not in claims[side]:
                 claims[side].append(column)
-    return _settled(claims, header)
+    return {} if plain and not all(claims.values()) else _settled(claims, header)
+
+
+def side_column(header: Sequence[str], columns: Sequence[int]) -> int:
+    """Of unclaimed columns that hold only sides, the one that says which knee is graded.
+
+    Raises:
+        ValueError: The headers do not tell. Ignoring one could give a label to the other knee.
+    """
+    known = [column for column in columns if _LOOSE_SIDE.fullmatch(squeeze(header[column]))]
+    if not known:
+        raise ValueError(
+            f"'{header[columns[0]]}' holds sides; call it 'side' if it says which knee is graded, "
+            "or else add an empty column 'side'"
+        )
+    return _settled({"side": known}, header)["side"]
 
 
 def _settled(claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:

@@ -30,7 +30,10 @@ class Problem:
 
 @dataclass(frozen=True)
 class Entry:
-    """A `Sample` in the making: its split may be open, and it has no group yet."""
+    """A `Sample` in the making: its split may be open, and it has no group yet.
+
+    `alias` is a second identifier of its patient.
+    """
 
     path: Path
     grade: int
@@ -39,6 +42,7 @@ class Entry:
     side: Side | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     readers: Mapping[str, int] = field(default_factory=dict)
+    alias: str | None = None
 
 
 @dataclass

@@ -93,6 +93,7 @@ def load_set(
         classes=names,
         pool=unlabelled,
         held_out=apart,
+        patients={one.path: one.patient for one in listing.ungraded if one.patient},
     )
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kda.data.folders import images_under
-from kda.data.patients import dicom_header
+from kda.data.patients import dicom_header, tagged_side
 from kda.data.sets import Side
 from kda.data.splits import swamps
 from kda.data.words import days_named, fold, is_blank
@@ -122,14 +122,12 @@ def _key(identifier: str) -> str:
 
 
 def _film(path: Path) -> _Film | None:
-    from kda.reading.dicom.anatomy import lateralities
     from kda.reading.dicom.values import code
 
     header = dicom_header(path)
     if "Rows" not in header:
         return None
     with quietly():
-        sides = lateralities(header)
         views = (code(header, "ViewPosition"), code(header, "SeriesDescription"))
         return _Film(
             path,
@@ -137,7 +135,7 @@ def _film(path: Path) -> _Film | None:
             accession=code(header, "AccessionNumber"),
             day=code(header, "StudyDate"),
             study=code(header, "StudyInstanceUID"),
-            side="left" if sides == ["left"] else "right" if sides == ["right"] else None,
+            side=tagged_side(header),
             modality=code(header, "Modality"),
             raw="PROCESSING" in code(header, "PresentationIntentType"),
             frontal=not _OTHER_VIEW.search(views[0] or views[1]),

@@ -29,9 +29,8 @@ def apart_from(held: Collection[Path], site: LabelledSet, images: Iterable[Path]
         twins = plausible_twins(site.name, paths, colour=site.task != "knee")
     # A table may call a patient by another name than the files do, so both names count.
     entries = identify([Entry(path, NO_GRADE) for path in paths])
-    entries += [
-        Entry(one.path, NO_GRADE, patient=one.patient) for one in site.samples if one.path in held
-    ]
+    stated = site.patient_of()
+    entries += [Entry(path, NO_GRADE, patient=stated.get(path)) for path in paths]
     groups = join(len(entries), same_patient(entries) + twins)
     linked = {entries[at].path for group in groups if group[0] < len(held) for at in group}
     if left_out := len(linked.intersection(loose)):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.listing import Entry
+from kda.data.sets import Side
 from kda.data.splits import sharing, swamps
 from kda.data.words import is_blank, parse_side
 from kda.reading.quiet import quietly
@@ -24,9 +25,11 @@ _IDENTITY = ("PatientID", "StudyInstanceUID")
 
 
 def identify(entries: Sequence[Entry]) -> list[Entry]:
-    """Fill in what is blank from KneeKL-style names such as `9000099L`, or from PatientID."""
-    named = [_from_name(entry) for entry in entries]
-    ids = [None if entry.patient else dicom_identity(entry.path)[0] for entry in named]
+    """Fill in what is blank from PatientID, and from KneeKL-style names such as `9000099L`.
+
+    Either may number a visit or a file rather than a patient, so both count.
+    """
+    ids = [None if entry.patient else dicom_identity(entry.path)[0] for entry in entries]
     # Anonymisers often write one constant, which would leave nothing to split.
     placeholders = {one for one, count in Counter(ids).items() if one and swamps(count, len(ids))}
     if placeholders:
@@ -35,14 +38,17 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
             "give a table with a patient column to keep patients together."
         )
     return [
-        replace(entry, patient=one) if one and one not in placeholders else entry
-        for entry, one in zip(named, ids, strict=True)
+        replace(entry, patient=one, alias=entry.patient)
+        if one and one not in placeholders
+        else entry
+        for entry, one in zip(map(_from_name, entries), ids, strict=True)
     ]
 
 
 def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
     """The positions of each patient's entries, and of each file's."""
-    patients = sharing(entry.patient and entry.patient.casefold() for entry in entries)
+    names = (name and name.casefold() for one in entries for name in (one.patient, one.alias))
+    patients = [list(dict.fromkeys(at // 2 for at in link)) for link in sharing(names)]
     return patients + sharing(entry.path for entry in entries)
 
 
@@ -62,6 +68,15 @@ def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     with quietly():
         patient, study = (whole_text(header, tag) for tag in _IDENTITY)
     return None if is_blank(patient) else patient, study or None
+
+
+def tagged_side(header: "Dataset") -> Side | None:
+    """The one side that a film's tags name, if they do."""
+    from kda.reading.dicom.anatomy import lateralities
+
+    with quietly():
+        sides = lateralities(header)
+    return "left" if sides == ["left"] else "right" if sides == ["right"] else None
 
 
 def dicom_header(path: Path) -> "Dataset":

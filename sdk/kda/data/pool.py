@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kda.data.listing import Entry
 from kda.data.patients import identify, same_patient
+from kda.data.splits import join
 
 
 def pool(graded: Sequence[Entry], ungraded: Sequence[Entry]) -> tuple[Path, ...]:
@@ -29,7 +30,8 @@ def held_out(graded: Sequence[Entry], ungraded: Sequence[Entry]) -> frozenset[Pa
     held = {at for at, entry in enumerate(entries) if entry.split in ("val", "test")}
     if held:
         entries = [*graded, *identify(ungraded)]
-        held = held.union(*(link for link in same_patient(entries) if held.intersection(link)))
+        patients = join(len(entries), same_patient(entries))
+        held = held.union(*(patient for patient in patients if held.intersection(patient)))
     return frozenset(entries[at].path for at in held)
 
 

@@ -64,6 +64,7 @@ class LabelledSet:
         pool: What training may see without labels: every image, graded or not, that the set itself
             does not put in validation or test. No label has a say in it.
         held_out: Every image, graded or not, of the patients in validation and test.
+        patients: Those that its table names for images with no grade. Keep them out of logs.
     """
 
     name: str
@@ -75,6 +76,11 @@ class LabelledSet:
     classes: tuple[str, ...] = GRADES
     pool: tuple[Path, ...] = field(default=(), repr=False)
     held_out: frozenset[Path] = field(default=frozenset(), repr=False)
+    patients: Mapping[Path, str] = field(default_factory=dict, hash=False, repr=False)
+
+    def patient_of(self) -> dict[Path, str]:
+        """The patient of each image, graded or not, for which one is known."""
+        return {**self.patients, **{one.path: one.patient for one in self.samples if one.patient}}
 
     def select(self, split: str) -> tuple[Sample, ...]:
         """The samples of `train`, `val`, `test`, `val+test` or `all`.

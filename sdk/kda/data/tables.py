@@ -12,7 +12,7 @@ from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
 from kda.data.matching import FilmMatcher
 from kda.data.sets import Split
-from kda.data.words import is_blank, parse_side, side_named, split_named, squeeze
+from kda.data.words import are_sides, is_blank, parse_side, side_named, split_named, squeeze
 from kda.errors import DataError
 
 
@@ -78,7 +78,9 @@ class _RowReader:
         self._finder = FileFinder(table.parent)
         self._width = len(header)
         self._roles = headers.roles(header)
-        self._sided = {} if "grade" in self._roles else headers.sided_grades(header)
+        self._sided = headers.sided_grades(header)
+        if self._sided:
+            self._roles.pop("grade", None)
         self._matcher = FilmMatcher(table.parent)
         self._visit: dict[str, int] = {}
         if clinical and not self._names_files(header, rows):
@@ -87,6 +89,10 @@ class _RowReader:
         self._labels = labels.taken_from(
             said["grade"] for _, cells in rows for said in self._knees(cells)
         )
+        if self._labels.task == "knee" and not self._sided and "side" not in self._roles:
+            free = (at for at in range(len(header)) if at not in self._roles.values())
+            if sides := [at for at in free if are_sides(_cell(cells, at) for _, cells in rows)]:
+                self._roles["side"] = headers.side_column(header, sides)
         self.listing = Listing(table, self._labels)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}

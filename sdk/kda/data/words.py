@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -112,6 +112,14 @@ def days_named(text: str) -> set[str]:
 def side_named(text: str) -> Side | None:
     """The one side that `text` names, if any."""
     return _SIDES.get(squeeze(text).removesuffix("knee"))
+
+
+def are_sides(cells: Iterable[str]) -> bool:
+    """Whether `parse_side` takes every cell, and some name a side."""
+    try:
+        return any(set(map(parse_side, cells)))
+    except ValueError:
+        return False
 
 
 def parse_side(text: str) -> Side | None:

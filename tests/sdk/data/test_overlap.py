@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kda.data import load_set
+from kda.data import check_set, load_set
 from kda.data.overlap import apart_from
 from tests.dicom_files import write_dicom
 from tests.sdk.data.making import save, texture
@@ -40,6 +40,46 @@ def test_other_films_and_copies_of_held_out_patients_are_left_out(site, tmp_path
     assert apart_from(site.held_out, site, [*leaks, *site.held_out, *clean]) == clean
     assert "5 unlabelled image(s)" in caplog.text
     assert "id-test" not in caplog.text.lower()
+
+
+def test_a_patient_is_known_by_both_the_files_name_and_its_header(tmp_path):
+    rows = ["file,grade,split"]
+    for seed, (name, patient, split) in enumerate(
+        [("501R", "Ann", "train"), ("502R", "Ann", "test"), ("502L", "other", "test")]
+    ):
+        film(tmp_path / f"site/{name}.dcm", seed, patient)
+        rows.append(f"{name}.dcm,1,{split}")
+    table = tmp_path / "site/labels.csv"
+    table.write_text("\n".join(rows))
+    later = film(tmp_path / "more/IM1.dcm", 5, "other")
+
+    site = load_set(table)
+
+    assert len({sample.group for sample in site.samples}) == 1
+    assert [error.kind for error in check_set(table).errors] == ["leak"]
+    assert apart_from(site.held_out, site, [later]) == []
+
+
+def test_a_side_that_the_tags_contradict_is_a_conflict(tmp_path):
+    for seed, name in enumerate("ab"):
+        pixels = (texture(seed) * 4095).astype(np.uint16)
+        write_dicom(tmp_path / f"{name}.dcm", pixels, PatientID=name, ImageLaterality="R")
+    (tmp_path / "labels.csv").write_text("file,grade,side\na,1,R\nb,1,L\n")
+
+    (error,) = check_set(tmp_path / "labels.csv").errors
+
+    assert (error.kind, error.files) == ("conflict", (tmp_path / "b.dcm",))
+
+
+def test_a_table_of_unlabelled_images_names_their_patients(site, tmp_path, monkeypatch):
+    from kda_models import training
+
+    stranger, _ = (save(tmp_path / f"more/{seed}.png", seed) for seed in (10, 11))
+    table = tmp_path / "more/list.csv"
+    table.write_text("file,patient,grade\n10.png,code-new,\n11.png,code-test,\n")
+    monkeypatch.setattr(training, "_launch", lambda _, ungraded, *__, **___: ungraded.pool)
+
+    assert training.adapt(None, site, unlabelled=table) == (stranger,)
 
 
 @pytest.mark.parametrize("method", ["joint", "adabn"])

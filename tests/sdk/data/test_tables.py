@@ -87,6 +87,36 @@ def test_optional_columns(table):
     assert "p1" not in repr(left).replace(str(left.path), "")
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["Side (L/R)", "Knee (R/L)", "R/L", "Right or left", "Affected side", "Index knee", "LEG"],
+)
+def test_a_side_under_another_header(table, header):
+    labelled = load_set(table(f"file,grade,{header},Sex\na,1,R,F\nb,2,left,M\n17,3,,F\n"))
+    assert [sample.side for sample in labelled.samples] == [None, "right", "left"]
+
+
+def test_other_columns_are_not_taken_for_the_side(table):
+    for text in ("file,grade,leg\na,1,long\n", "file,grade,operated,side\na,1,R,\n"):
+        (sample,) = load_set(table(text)).samples
+        assert sample.side is None and len(sample.columns) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "knees"),
+    [
+        ("KL right,KL left,Severity", [("left", 1), ("right", 3)]),
+        ("K-L R,K-L L,label", [("left", 1), ("right", 3)]),
+        ("R grade,L grade,Class", [("left", 1), ("right", 3)]),
+        ("KL right,KL left,KL", [(None, 2)]),
+        ("KL R,note,grade", [(None, 2)]),
+    ],
+)
+def test_the_stronger_header_gives_the_grades(table, header, knees):
+    labelled = load_set(table(f"file,{header}\na,3,1,2\n"))
+    assert [(sample.side, sample.grade) for sample in labelled.samples] == knees
+
+
 def test_a_repeated_row_counts_once(table, caplog):
     assert len(load_set(table("file,grade\na,1\na.png,1\n")).samples) == 1
     assert "row 3: it repeats row 2" in caplog.text
@@ -109,6 +139,8 @@ def test_a_patient_in_two_splits_is_warned_of(table, caplog):
         ("file,grade\na,2,5\n", "row 2: it has more cells than the header"),
         ("file,grade\na,1\na,2\n", "row 3: it names the same knee as row 2"),
         ("file,grade,side\na,1,L\na,2,\n", "row 3: it names the same knee as row 2"),
+        ("file,grade,operated\na,1,L\n", "row 1: 'operated' holds sides; call it 'side'"),
+        ("file,grade,leg,limb\na,1,L,R\n", "row 1: both 'leg' and 'limb' could be the side"),
         ("file,grade,side\na,1,1\n", "row 2: '1' is not a side"),
         ("file,grade,split\na,1,train\nb,1,\n", "row 3: '' is not a split"),
         ("file,grade,Grade\na,1,2\n", "row 1: both 'grade' and 'Grade'"),
