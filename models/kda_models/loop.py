@@ -42,12 +42,14 @@ class Epoch:
         count: How many the schedule has.
         generator: For draws on the training device.
         average: The moving average of the network, or the network if the schedule keeps none.
+        coarse: As `Schedule.is_coarse`.
     """
 
     number: int
     count: int
     generator: torch.Generator
     average: Any
+    coarse: bool = False
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -105,7 +107,9 @@ def fit(
             started = time.monotonic()
             generator = _seeded(seed, len(log), trainer.device)
             losses: list[Tensor] = []
-            for loss in task.losses(Epoch(len(log), schedule.epochs, generator, trainer.judged)):
+            coarse = schedule.is_coarse(len(log))
+            epoch = Epoch(len(log), schedule.epochs, generator, trainer.judged, coarse)
+            for loss in task.losses(epoch):
                 trainer.step(loss, len(log) * task.steps + len(losses))
                 losses.append(loss.detach())
                 bar.advance(line)

@@ -13,6 +13,8 @@ from kda.card import GRADES
 from kda_models.backbones import create_backbone
 from kda_models.necks import NECKS
 
+_COARSE = 0.75
+
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
@@ -47,9 +49,11 @@ class Network(nn.Module):
 
     Attributes:
         wide: The network for the surroundings. It learns on its own, and only `answer` asks it.
+        coarse: Shrink the input to about half its pixels. It is no part of a stored model.
     """
 
     _imagenet: Tensor
+    coarse = False
 
     def __init__(self, architecture: Architecture, weights: str) -> None:
         super().__init__()
@@ -123,6 +127,9 @@ class Network(nn.Module):
             images = functional.interpolate(images, tuple(self._fixed_size), mode="bilinear")
         elif (zoom := self.architecture.zoom) != 1:
             images = functional.interpolate(images, scale_factor=zoom, mode="bilinear")
+        if self.coarse and not self._fixed_size:
+            size = [round(_COARSE * side) for side in images.shape[2:]]
+            images = functional.interpolate(images, size, mode="bilinear", antialias=True)
         if self.architecture.scaling == "image":
             images = images - images.mean((2, 3), keepdim=True)
             images = images / (images.square().mean((2, 3), keepdim=True) + 1e-6).sqrt()

@@ -157,13 +157,14 @@ FAST = Recipe(
         epochs=20, learning_rate=7e-4, weight_decay=0.05, anneal=True, average=0.08
     ),
     from_model=Schedule(
-        epochs=20,
+        epochs=16,
         learning_rate=8e-4,
         weight_decay=0.05,
         anneal=True,
         average=0.08,
         keep_last=True,
         frozen=2,
+        coarse=0.75,
     ),
     emd_weight=1,
     from_few=Schedule(
@@ -264,6 +265,7 @@ def for_task(recipe: Recipe, task: Task, classes: int, *, colour: bool) -> Recip
         ),
         decision=Decision(cuts=cuts if ordinal and recipe.decision.cuts else None),
         augmentation=Augmentation(),
+        from_model=replace(recipe.from_model, coarse=0),
         surroundings=0,
         emd_weight=recipe.emd_weight if ordinal else 0,
         alignment=replace(

@@ -31,7 +31,7 @@ Stored = TypeVar("Stored", bound=BaseModel)
 Figures = dict[str, float | None]
 _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
-FORMAT = 6
+FORMAT = 7
 RUNS = Path("runs")
 _LATEST = RUNS / "latest.txt"
 _keeping_latest = ContextVar("keeping_latest", default=False)

@@ -28,6 +28,8 @@ class Schedule:
         sgd: Step as the C-JDA paper does: Nesterov momentum of 0.9, a rate that falls as
             (1 + 10 t) ^ -0.75, and a tenth of that rate for the backbone.
         frozen: How many of the backbone's first stages, its stem included, do not learn.
+        coarse: With `keep_last`, this share of the epochs, the first, see images at about half
+            their pixels, which is quicker.
     """
 
     epochs: int
@@ -39,6 +41,13 @@ class Schedule:
     keep_last: bool = False
     sgd: bool = False
     frozen: int = 0
+    coarse: float = 0
+
+    def is_coarse(self, epoch: int) -> bool:
+        """Of an epoch counted from 0. One that may be kept never is."""
+        return (
+            self.keep_last and epoch + 1 < self.epochs and (epoch + 1) / self.epochs <= self.coarse
+        )
 
     def rate(self, progress: float) -> float:
         """The learning rate when this share of all steps is done."""

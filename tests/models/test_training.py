@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from timm.models import ResNet
 
 from kda import DataError, RunError, UsageError
 from kda.card import Decision
@@ -21,6 +22,8 @@ from kda_models.recipes import Contrast
 from kda_models.weights import Trained
 from tests.tiny import OPTIONS, RECIPE, same_weights
 
+_EARLY = replace(RECIPE.from_model, keep_last=True, coarse=0.7)
+COARSE = OPTIONS | {"recipe": replace(RECIPE, from_model=_EARLY)}
 FAST_ONCE = replace(
     make_recipe(epochs=1, locate=False), least_epoch=0, replay=8, few_labels=0, never_worse=False
 )
@@ -84,10 +87,15 @@ def test_one_seed_gives_one_result(tiny_sets):
     assert not same_weights(first, other)
 
 
-@pytest.mark.parametrize("epochs_done", [0, 2, 3, 5, 7])
-def test_an_interrupted_run_resumes_to_the_same_weights(epochs_done, tiny_sets, monkeypatch):
+@pytest.mark.parametrize(
+    ("epochs_done", "options"),
+    [*((done, OPTIONS) for done in (0, 2, 3, 5, 7)), (4, COARSE), (5, COARSE)],
+)
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    epochs_done, options, tiny_sets, monkeypatch
+):
     """The first three epochs are the source model's, and the last three the second network's."""
-    whole = adapt(*tiny_sets, out="whole", **OPTIONS)
+    whole = adapt(*tiny_sets, out="whole", **options)
     validate, calls = Method.validate, []
 
     def interrupt_once(self, network):
@@ -98,15 +106,50 @@ def test_an_interrupted_run_resumes_to_the_same_weights(epochs_done, tiny_sets, 
 
     monkeypatch.setattr(Method, "validate", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
-        adapt(*tiny_sets, **OPTIONS)
+        adapt(*tiny_sets, **options)
     with pytest.raises(RunError, match="unfinished"):
         Run.open()
-    resumed = adapt(*tiny_sets, **OPTIONS)
+    resumed = adapt(*tiny_sets, **options)
 
     assert len(calls) == 10, "only the interrupted epoch is repeated"
     assert list(Path("runs").glob("*/")) == [resumed.folder]
     assert [one["loss"] for one in resumed.log] == [one["loss"] for one in whole.log]
     assert same_weights(whole, resumed)
+
+
+def test_only_early_epochs_are_coarse(tiny_sets, monkeypatch):
+    start, sizes, encode = train(tiny_sets[0], **OPTIONS).folder, [], ResNet.forward_features
+
+    def noted(self, images):
+        sizes.append(tuple(images.shape[2:]))
+        return encode(self, images)
+
+    monkeypatch.setattr(ResNet, "forward_features", noted)
+    by_epoch, validate = [], Method.validate
+
+    def closing(self, network):
+        figures = validate(self, network)
+        by_epoch.append(set(sizes))
+        sizes.clear()
+        return figures
+
+    monkeypatch.setattr(Method, "validate", closing)
+
+    adapt(*tiny_sets, start=start, **COARSE)
+
+    # A network's first epoch also holds the trial pass that finds its width.
+    small, full = {(36, 48)}, {(48, 64)}
+    assert by_epoch[1:3] == by_epoch[4:] == [small, full]
+    assert set(sizes) == full, "the finished model is judged at full size"
+
+
+@pytest.mark.parametrize(
+    ("changes", "count"),
+    [({}, 12), ({"epochs": 1}, 0), ({"coarse": 1}, 15), ({"keep_last": False}, 0)],
+)
+def test_an_epoch_that_may_be_kept_is_never_coarse(changes, count):
+    schedule = replace(make_recipe().from_model, **changes)
+    assert list(filter(schedule.is_coarse, range(schedule.epochs))) == list(range(count))
 
 
 def test_a_folder_in_use_is_never_overwritten(tiny_sets):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from kda import metrics
 from kda_models import distributed
 from kda_models.device import fast_arithmetic
-from kda_models.knees import Knees, predict
+from kda_models.knees import Knees, embed, predict
 from kda_models.loop import Epoch, Record
 from kda_models.losses import classification_loss
 from kda_models.material import Domain, Material
@@ -65,6 +65,7 @@ class Method:
     needs_order: ClassVar[bool] = False
     architecture: ClassVar[dict[str, Any]] = {}
     extras: nn.Module | None = None
+    _keeps_last = False
 
     def __init__(self, network: Network, recipe: Recipe, material: Material) -> None:
         self.network = network
@@ -83,7 +84,12 @@ class Method:
 
     def prepare(self, grades_already: bool, seed: int) -> Schedule:
         """Make the network ready to train, and say how it is to be trained."""
-        return self.recipe.from_model if grades_already else self.recipe.from_scratch
+        schedule = self.recipe.from_model if grades_already else self.recipe.from_scratch
+        self._keeps_last = schedule.keep_last
+        if grades_already:
+            train = {name: one.settled(self.network) for name, one in self.material.train.items()}
+            self.material = replace(self.material, train=train)
+        return schedule
 
     def conclude(self) -> None:
         """Check the network that training left."""
@@ -103,7 +109,7 @@ class Method:
 
     def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield one epoch's losses."""
-        yield from self.classification_pass(self.draw(epoch.rng), epoch)
+        yield from self.classification_pass(self.begin(epoch), epoch)
 
     def loss(self, parts: Sequence[Knees], epoch: Epoch, progress: float) -> Tensor:
         """The loss of one batch, given as its images from each set. `progress` runs to 1."""
@@ -114,11 +120,15 @@ class Method:
         return classification_loss(batch.logits, batch.grades, self.recipe.emd_weight)
 
     def validate(self, network: Network) -> Record:
-        """Score the validation split, if there is one."""
+        """Score any validation split. Where it chooses nothing, one look at each image will do."""
         val = self.material.val
         if val is None:
             return {}
-        figures = val.figures(predict(network, val), self.recipe.decision)
+        if self._keeps_last:
+            answers = embed(network, val.every_crop()[0])[0].cpu().numpy()
+        else:
+            answers = predict(network, val)
+        figures = val.figures(answers, self.recipe.decision)
         # QWK is undefined only when every grade is the same one and right.
         return figures | ({"qwk": 1.0} if val.ordinal and figures["qwk"] is None else {})
 
@@ -129,11 +139,12 @@ class Method:
             return size * max(math.ceil(self.recipe.least_epoch / size), 1)
         return min(size, self.recipe.replay or size)
 
-    def draw(self, rng: np.random.Generator) -> list[Knees]:
-        """Choose this epoch's distinct images from each set."""
+    def begin(self, epoch: Epoch) -> list[Knees]:
+        """Set how finely this epoch looks, and choose its distinct images from each set."""
+        self.network.coarse = epoch.average.coarse = epoch.coarse
         drawn = []
         for domain, knees in self.material.train.items():
-            chosen = np.sort(rng.permutation(len(knees))[: self.epoch_size(domain)])
+            chosen = np.sort(epoch.rng.permutation(len(knees))[: self.epoch_size(domain)])
             drawn.append(knees.take(chosen).settled(self.network))
         return drawn
 

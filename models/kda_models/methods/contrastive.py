@@ -59,7 +59,7 @@ class Contrastive(Merge):
     def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield the classification pass, then the contrastive pass."""
         settings = self.recipe.contrast
-        drawn = self.draw(epoch.rng)
+        drawn = self.begin(epoch)
         self._looks = [[] for _ in drawn]
         yield from self.classification_pass(drawn, epoch)
         if not self._contrasts:
