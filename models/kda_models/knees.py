@@ -81,10 +81,9 @@ class Knees:
 
         A learned image rules out its whole patient. A small remnant judges nothing.
         """
-        groups = self.groups()
-        images = zip(groups, self.fingerprints, strict=True)
-        known = {group for group, image in images if fingerprints.is_among(image, learned)}
-        rows = np.flatnonzero([group not in known for group in groups])
+        images = zip(self.samples, self.fingerprints, strict=True)
+        known = {one.group for one, image in images if fingerprints.is_among(image, learned)}
+        rows = np.flatnonzero([one.group not in known for one in self.samples])
         return rows if len(rows) >= min(LEAST_IMAGES, len(self) / 2) else rows[:0]
 
     def sample(self, count: int, rng: np.random.Generator) -> "Knees":

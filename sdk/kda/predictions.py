@@ -144,11 +144,13 @@ def predict(
     made = list(ordered_map(one, range(len(samples)), grader.threads))
     read = [each for each in made if each.fingerprint]
     names = merged([each.sample.group for each in read], [each.fingerprint for each in read])
-    for at, each in enumerate(made):
-        group = names.get(each.sample.group, each.sample.group)
-        made[at] = replace(each, sample=replace(each.sample, group=group))
+    # By the set's own groups, since a chain of look-alikes would rule out a whole set.
     seen = {each.sample.group for each in made if each.seen}
-    return tuple(Prediction(p.sample, seen=True) if p.sample.group in seen else p for p in made)
+    for at, each in enumerate(made):
+        group = each.sample.group
+        sample = replace(each.sample, group=names.get(group, group))
+        made[at] = Prediction(sample, seen=True) if group in seen else replace(each, sample=sample)
+    return tuple(made)
 
 
 def explain(
