@@ -18,6 +18,7 @@ SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
 _MOST_CLIPPED = 0.3
 _MOST_HOLES = 0.002
+_MOST_SEAMS = 0.25
 
 
 @dataclass(frozen=True)
@@ -109,15 +110,18 @@ def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing)
 def _lost_detail(
     film: Radiograph, window: Window, pixels: NDArray[np.uint8], joint: Joint
 ) -> str | None:
-    """Only the middle half of each side counts, since the rest may rightly be blank."""
+    """Only the middle counts, since the rest may rightly be blank or marked."""
     down, across = (side // 4 for side in pixels.shape)
     bone = pixels.min() if joint.inverted > 0.5 else pixels.max()
     if (pixels[down:-down, across:-across] == bone).mean() > _MOST_CLIPPED:
         return "Much of the joint's bone is one flat grey; check the image's window or exposure."
-    x0, y0, x1, y1 = window
-    middle = Window.around((x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) / 2, (y1 - y0) / 2)
-    if film.holes(middle.inside(film)) > _MOST_HOLES:
+    if film.holes(window.middle(0.5).inside(film)) > _MOST_HOLES:
         return "Part of the joint's bone has the image's padding value, and so cannot be read."
+    if film.seams(window.middle(0.8).inside(film)) > _MOST_SEAMS:
+        return (
+            "The joint's greys leap between white and black: it is drawn over, or the image's bit "
+            "depth or sign is wrong."
+        )
     return None
 
 

@@ -26,6 +26,11 @@ class Window(NamedTuple):
         """The window of this size whose centre is (x, y)."""
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
+    def middle(self, share: float) -> "Window":
+        """This share of each side, about the same centre."""
+        x0, y0, x1, y1 = self
+        return self.around((x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) * share, (y1 - y0) * share)
+
     def inside(self, film: Radiograph) -> Box:
         """The whole pixels of `film` that the window covers, at least one."""
         x0 = min(max(round(self.x0), 0), film.width - 1)

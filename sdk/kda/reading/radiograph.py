@@ -15,6 +15,8 @@ Laterality = Literal["left", "right", "both"]
 
 _OVERVIEW_SAMPLES = 3
 _HOLE_SAMPLES = 96, 96
+_SEAM_ROWS = 32
+_SEAM_JUMP = 0.6  # of the box's range
 _MAX_ASPECT = 10.0
 _BAND_ROWS = 256
 
@@ -87,6 +89,12 @@ class Radiograph:
             return 0
         samples = subsample(self.stored[box[1] : box[3], box[0] : box[2]], _HOLE_SAMPLES)
         return float((replace(self.tone, padding=None)(samples) - self.tone(samples) > 0.5).mean())
+
+    def seams(self, box: tuple[int, int, int, int]) -> float:
+        """How often a row of a box leaps, from one pixel to the next, as no anatomy does."""
+        x0, y0, x1, y1 = box
+        rows = self.tone(self.stored[y0 : y1 : (y1 - y0) // _SEAM_ROWS + 1, x0:x1])
+        return np.count_nonzero(np.abs(np.diff(rows)) > _SEAM_JUMP * np.ptp(rows)) / len(rows)
 
     def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.
