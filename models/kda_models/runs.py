@@ -104,6 +104,12 @@ class Member(BaseModel):
         """Whether this fingerprint is of the image that the run opened, as far as is recorded."""
         return not self.fingerprint or fingerprints.is_among(image, bytes.fromhex(self.fingerprint))
 
+    def is_still(self, now: "Member") -> bool:
+        """Whether the image and its patient are unchanged, as far as is recorded."""
+        if not (self.fingerprint and now.fingerprint):
+            return bool(self.refused) == bool(now.refused)
+        return self.group == now.group and self.shows(bytes.fromhex(now.fingerprint))
+
     def sample(self) -> Sample:
         """The image as a labelled set gives it."""
         return Sample(self.path, self.grade, self.split, None, self.side, self.group)
@@ -264,9 +270,7 @@ class Run:
         earlier = self.members if (self.folder / "members.json").exists() else {}
         for domain, stored in earlier.items():
             for old, new in zip(stored, members.sets[domain], strict=False):
-                if old.fingerprint and not (
-                    old.group == new.group and old.shows(bytes.fromhex(new.fingerprint or ""))
-                ):
+                if not old.is_still(new):
                     raise RunError(
                         f"{new.path} or its patient has changed since {self.folder} began; "
                         "restore it, or delete that folder to train anew."

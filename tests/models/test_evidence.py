@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from PIL import Image
 
 import kda
 from kda import DataError, RunError
@@ -121,7 +122,7 @@ def test_evaluating_leaves_out_the_other_films_of_a_learned_patient(start):
     assert (found.n, found.seen) == (15, 10)
 
 
-@pytest.mark.parametrize("change", ["image", "patient"])
+@pytest.mark.parametrize("change", ["image", "blank", "patient"])
 def test_a_run_does_not_resume_on_other_images_or_patients(change, start, monkeypatch):
     splits = {"train": range(100, 120), "val": range(200, 205)}
     site = table("site", **splits)
@@ -131,6 +132,8 @@ def test_a_run_does_not_resume_on_other_images_or_patients(change, start, monkey
 
     if change == "image":
         shutil.copy(film(500), "110.png")
+    elif change == "blank":
+        Image.new("L", (96, 96)).save("110.png")
     else:
         Path(site).write_text(Path(site).read_text().replace("p110", "p109"))
     with pytest.raises(RunError, match=r"110\.png or its patient has changed"):
