@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kda.card import GRADES, Task
-from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem
 from kda.data.loading import load_set, settle
@@ -137,8 +136,8 @@ def _patient_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
 
 def _side_faults(entries: Sequence[Entry]) -> Iterator[Problem]:
     for one in entries:
-        if one.side and one.grade != NO_GRADE and one.path.suffix.lower() not in PICTURE_SUFFIXES:
-            tagged = tagged_side(dicom_header(one.path))
+        if one.side and one.grade != NO_GRADE and (header := dicom_header(one.path)):
+            tagged = tagged_side(header)
             if tagged not in (None, one.side):
                 message = f"The label is for a {one.side} knee, but the film is tagged {tagged}."
                 yield Problem("conflict", message, (one.path,))

@@ -14,8 +14,7 @@ from kda.reading.folders import is_litter
 # KneeKL's test knees a second time, cropped by its author's detector.
 _KNEEKL_EXTRA = "auto_test"
 
-PICTURE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"})
-_IMAGE_SUFFIXES = PICTURE_SUFFIXES | {".dcm", ".dicom"}
+_IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".dcm", ".dicom"})
 
 
 def is_image(path: Path) -> bool:

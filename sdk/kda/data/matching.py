@@ -125,7 +125,7 @@ def _film(path: Path) -> _Film | None:
     from kda.reading.dicom.values import code
 
     header = dicom_header(path)
-    if "Rows" not in header:
+    if not header or "Rows" not in header:
         return None
     with quietly():
         views = (code(header, "ViewPosition"), code(header, "SeriesDescription"))

@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kda.data.folders import PICTURE_SUFFIXES
 from kda.data.listing import Entry
 from kda.data.sets import Side
 from kda.data.splits import sharing, swamps
 from kda.data.words import is_blank, parse_side
+from kda.reading.formats import format_of
 from kda.reading.quiet import quietly
 
 if TYPE_CHECKING:
@@ -60,11 +60,10 @@ def _from_name(entry: Entry) -> Entry:
 
 def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     """A file's PatientID and StudyInstanceUID, where it has them."""
-    if path.suffix.lower() in PICTURE_SUFFIXES:
+    if not (header := dicom_header(path)):
         return None, None
     from kda.reading.dicom.values import whole_text
 
-    header = dicom_header(path)
     with quietly():
         patient, study = (whole_text(header, tag) for tag in _IDENTITY)
     return None if is_blank(patient) else patient, study or None
@@ -79,12 +78,14 @@ def tagged_side(header: "Dataset") -> Side | None:
     return "left" if sides == ["left"] else "right" if sides == ["right"] else None
 
 
-def dicom_header(path: Path) -> "Dataset":
-    """A file's attributes, or none. Read them `quietly`, as pydicom's warnings quote values."""
+def dicom_header(path: Path) -> "Dataset | None":
+    """A DICOM file's attributes. Read them `quietly`, as pydicom's warnings quote values."""
+    if format_of(path) != "DICOM":
+        return None
     import pydicom
 
     try:
         with quietly():
             return pydicom.dcmread(path, defer_size=2**16, stop_before_pixels=True, force=True)
     except Exception:  # A damaged file is reported when its pixels are read.
-        return pydicom.Dataset()
+        return None

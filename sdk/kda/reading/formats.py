@@ -29,12 +29,17 @@ def sniff(head: bytes) -> Format | None:
     return next((name for name, pattern in _PATTERNS if pattern.match(head)), None)
 
 
-def looks_like_image(path: str | os.PathLike[str]) -> bool:
-    """Whether `path` is a readable regular file that starts as DICOM, PNG, JPEG, TIFF or BMP."""
+def format_of(path: str | os.PathLike[str]) -> Format | None:
+    """The format that `path` starts as, if it is a readable regular file."""
     try:
         if not Path(path).is_file():
-            return False
+            return None
         with Path(path).open("rb", buffering=0) as file:
-            return sniff(file.read(HEAD_BYTES)) is not None
+            return sniff(file.read(HEAD_BYTES))
     except OSError:
-        return False
+        return None
+
+
+def looks_like_image(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a readable regular file that starts as DICOM, PNG, JPEG, TIFF or BMP."""
+    return format_of(path) is not None

@@ -9,7 +9,7 @@ from pydicom.data import get_testdata_file
 
 from kda.data import load_set, twins
 from kda.data.splits import SHARES, draw
-from tests.sdk.data.making import classes, files, parts, save, texture
+from tests.sdk.data.making import classes, dicom, files, parts, save, texture
 
 
 def single(count):
@@ -104,3 +104,9 @@ def test_dicom_gives_the_patient_unless_it_is_a_placeholder(tmp_path, caplog, pa
     assert len({sample.group for sample in samples}) == groups
     assert samples[0].patient == ("secret0" if patients > 1 else None)
     assert "secret" not in caplog.text
+
+
+def test_dicom_under_a_pictures_suffix_still_gives_its_patient(tmp_path):
+    for n in range(6):
+        dicom(tmp_path / f"2/{n}.jpg", patient=f"p{n // 2}")
+    assert len({sample.group for sample in load_set(tmp_path).samples}) == 3
