@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from kda.data.splits import merged
 from kda.errors import DataError
 from kda_models.knees import Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
@@ -49,7 +50,7 @@ class Evidence:
         folded, train = [member for member in members if member.held_out], training_knees(run)
         groups = None
         if run.outcome.helped is False:
-            names = dict(zip((one.group for one in train.samples), train.groups(), strict=True))
+            names = merged([one.group for one in train.samples], train.fingerprints)
             groups = [names.get(member.group, member.group) for member in folded]
         return cls(name, _some(train), folded=folded, groups=groups)
 

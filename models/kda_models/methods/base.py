@@ -139,9 +139,13 @@ class Method:
             return size * max(math.ceil(self.recipe.least_epoch / size), 1)
         return min(size, self.recipe.replay or size)
 
-    def begin(self, epoch: Epoch) -> list[Knees]:
-        """Set how finely this epoch looks, and choose its distinct images from each set."""
+    def focus(self, epoch: Epoch) -> None:
+        """Make the network and its average look as finely as this epoch does."""
         self.network.coarse = epoch.average.coarse = epoch.coarse
+
+    def begin(self, epoch: Epoch) -> list[Knees]:
+        """`focus`, and choose this epoch's distinct images from each set."""
+        self.focus(epoch)
         drawn = []
         for domain, knees in self.material.train.items():
             chosen = np.sort(epoch.rng.permutation(len(knees))[: self.epoch_size(domain)])

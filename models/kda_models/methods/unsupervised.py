@@ -81,6 +81,7 @@ class Unsupervised(Method):
 
     def losses(self, epoch: Epoch) -> Iterator[Tensor]:
         """Yield one loss for each batch of the source with one of the target."""
+        self.focus(epoch)
         size = self.recipe.batch_size
         source, target = self._draw_pairs(epoch, self.steps * size)
         self.network.train(self._source_statistics is None)
