@@ -12,7 +12,7 @@ from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.sides import Side, side_of_one, sides_of
 from kda.skyline import limb_ends_below
-from kda.windows import Box, Window, cut, without_margins
+from kda.windows import Box, Window, cut, cut_unmasked, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
@@ -82,7 +82,9 @@ def _crop(
     height = frame.y1 - frame.y0
     top, bottom = (frame.y0 + share * height for share in (preprocessing.top, preprocessing.bottom))
     band = frame._replace(y0=top, y1=bottom)
-    pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
+    pixels, window = (cut_unmasked if joint else cut)(
+        film, band, size, stretch=preprocessing.stretch
+    )
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
     if joint and (reason := _lost_detail(film, window, pixels, joint)):

@@ -11,6 +11,8 @@ from kda.reading import Radiograph
 Box = tuple[int, int, int, int]
 
 _FLAT = 0.02  # of a window's range
+_MASKED = 0.12  # likewise, with room for noise
+_FADING = 0.015  # likewise, from one row's mean to the next
 
 
 class Window(NamedTuple):
@@ -54,6 +56,7 @@ def cut(
     *,
     rough: bool = False,
     stretch: bool = True,
+    box: Box | None = None,
 ) -> tuple[NDArray[np.uint8], Window]:
     """Resample a window to `size` (width, height).
 
@@ -64,11 +67,12 @@ def cut(
         rough: For a wide view: a large window is subsampled, and what lies past the edge is
             black. Otherwise every pixel counts and the edge is repeated.
         stretch: Spread the values over the whole range, or keep them as stored.
+        box: The pixels of the window to use, if the image should count as ending sooner.
 
     Returns:
         The bytes, and the window that they show after rounding to whole pixels.
     """
-    box = window.inside(film)
+    box = box or window.inside(film)
     left, right, x0, x1 = _fit(box[0], box[2], window.x0, window.x1, size[0])
     top, bottom, y0, y1 = _fit(box[1], box[3], window.y0, window.y1, size[1])
     shown = (size[0] - left - right, size[1] - top - bottom)
@@ -77,6 +81,27 @@ def cut(
     border = cv2.BORDER_CONSTANT if rough else cv2.BORDER_REPLICATE
     padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, border)
     return np.asarray(padded, np.uint8), Window(x0, y0, x1, y1)
+
+
+def cut_unmasked(
+    film: Radiograph, window: Window, size: tuple[int, int], *, stretch: bool
+) -> tuple[NDArray[np.uint8], Window]:
+    """As `cut`, where a mask above or below the joint counts as lying past the image's edge.
+
+    A network takes the straight edge of collimation or of padding for disease.
+    """
+    pixels, shown = cut(film, window, size, stretch=stretch)
+    span = np.ptp(pixels)
+    blank = np.ptp(pixels, axis=1) <= _MASKED * span
+    if not (blank[0] or blank[-1]):
+        return pixels, shown
+    # A soft or tilted edge takes several rows.
+    fading = np.abs(np.gradient(pixels.mean(axis=1))) > _FADING * span
+    clear = ~(blank | fading)
+    row = (shown.y1 - shown.y0) / len(pixels)
+    above, below = clear.argmax() * blank[0], clear[::-1].argmax() * blank[-1]
+    rest = window._replace(y0=shown.y0 + above * row, y1=shown.y1 - below * row)
+    return cut(film, window, size, stretch=stretch, box=rest.inside(film))
 
 
 def without_margins(film: Radiograph, box: Box, size: tuple[int, int]) -> Window:
