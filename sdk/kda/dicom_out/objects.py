@@ -64,7 +64,8 @@ def build(
     if reason := _obstacle(origin, film):
         return Objects(reason=reason)
     exposure = _exposure(origin, film, result, grader)
-    name = marks.digest(exposure, origin.series, list(map(origin.subject.get, _IDENTITY)))
+    details = [*map(origin.subject.get, _IDENTITY), *filter(None, [result.reason])]
+    name = marks.digest(exposure, origin.series, details)
     with quietly():
         content = report.content(name, origin, result, grader.card, grader.sha256)[0]
         datasets = {".sr.dcm": instances.structured_report(name, origin, content, grader)}

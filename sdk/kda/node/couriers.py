@@ -1,7 +1,6 @@
 """Delivering results to the out folder and to the PACS."""
 
 import logging
-import os
 import shutil
 import socket
 import time
@@ -49,11 +48,8 @@ def fill_folder(state: State, folder: Path) -> float:
 
 
 def _place(source: Path, target: Path) -> None:
-    if target.exists():
-        return
-    try:
-        os.link(source, target)
-    except OSError:  # another file system, or one without links
+    """Not a link, through which an edit in the out folder would reach the PACS."""
+    if not target.exists():
         with replacing(target) as scratch:
             shutil.copyfile(source, scratch)
 

@@ -48,6 +48,7 @@ class Grading:
             film=self._state.films / film.id,
             sha256=film.sha256,
             label=film.label,
+            replaced=self._queue.replaced(film),
             stem=self._state.results / uuid.uuid4().hex,
             patient=film.channel == "watch"
             and (time.time() < patience or self._queue.superseded(film)),

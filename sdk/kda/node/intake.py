@@ -115,7 +115,7 @@ class Upload:
             error = TooLargeError(f"The input is above the limit of {limit:,} bytes.")
             raise self._intake.turn_away(self._channel, error)
 
-    def commit(self, label: str = "", signature: str | None = None) -> Film:
+    def commit(self, label: str = "", signature: str | None = None, *, due: float = 0) -> Film:
         """Flush the film to disk and queue it, or raise `DiskFullError`. Acknowledge only after."""
         film = Film(self._path.name, self._hash.hexdigest(), self._channel, label, time.time())
         try:
@@ -123,7 +123,7 @@ class Upload:
             file.flush()
             os.fsync(file.fileno())
             sync(self._path.parent)
-            self._intake.queue.add(film, signature)
+            self._intake.queue.add(film, signature, due)
         except (OSError, sqlite3.Error) as error:
             raise self._unwritable(error) from error
         self._committed = True

@@ -29,6 +29,7 @@ class Job(_Message):
 
     Attributes:
         label: A watched file's name as JSON, else "".
+        replaced: As from `Queue.replaced`.
         stem: Where to write, before the suffix.
         patient: Give no result if the film looks cut short, as it may still be growing.
     """
@@ -36,6 +37,7 @@ class Job(_Message):
     film: Path
     sha256: str
     label: str
+    replaced: str = ""
     stem: Path
     patient: bool
 

@@ -7,11 +7,15 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kda.node import outbox
+from kda.node import outbox, reports
 from kda.node.messages import Outcome
 from kda.node.state import State
 
 Channel = Literal["dicom", "watch", "http"]
+
+_QUEUED = (
+    "SELECT id, sha256, channel, label, received FROM films INDEXED BY queue WHERE state = 'queued'"
+)
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Queue:
     def __len__(self) -> int:
         return int(self._state.rows("SELECT count(*) FROM films WHERE state = 'queued'")[0][0])
 
-    def add(self, film: Film, signature: str | None = None) -> None:
-        """Queue a film whose file is on disk. `signature` marks a watched file as taken."""
+    def add(self, film: Film, signature: str | None = None, due: float = 0) -> None:
+        """Queue a stored film for the time `due`. `signature` marks a watched file as taken."""
         with self._state.transaction() as db:
             if signature:
                 db.execute("INSERT OR IGNORE INTO watched VALUES (?)", (signature,))
@@ -50,8 +54,8 @@ class Queue:
                     "UPDATE films SET due = 0 WHERE channel = 'watch' AND label = ?", (film.label,)
                 )
             db.execute(
-                "INSERT INTO films VALUES (?, ?, ?, ?, ?, 'queued', 0, NULL, 1, NULL)",
-                (film.id, film.sha256, film.channel, film.label, film.received),
+                "INSERT INTO films VALUES (?, ?, ?, ?, ?, 'queued', ?, NULL, 1, NULL)",
+                (film.id, film.sha256, film.channel, film.label, film.received, due),
             )
         self._notify()
 
@@ -72,6 +76,25 @@ class Queue:
     def postpone(self, film: Film, until: float) -> None:
         """Leave a film queued, but pass it over until then, or until it is superseded."""
         self._state.change("UPDATE films SET due = ? WHERE id = ?", until, film.id)
+
+    def postponed(self) -> list[Film]:
+        """The queued films that are not yet due."""
+        return [Film(*row) for row in self._state.rows(f"{_QUEUED} AND due > ?", time.time())]
+
+    def has_taken(self, label: str) -> bool:
+        """Whether a version of this watched file has been taken."""
+        query = "SELECT 1 FROM films WHERE channel = 'watch' AND label = ? LIMIT 1"
+        return bool(self._state.rows(query, label))
+
+    def replaced(self, film: Film) -> str:
+        """The ID of the latest earlier version of a watched file that had other content, or ""."""
+        rows = self._state.rows(
+            "SELECT id FROM films WHERE channel = 'watch' AND label = ? AND received < ?"
+            " AND sha256 != ? AND (state = 'queued' OR result IS NOT NULL)"
+            " ORDER BY received DESC LIMIT 1",
+            *(film.label, film.received, film.sha256),
+        )
+        return str(rows[0][0]) if rows else ""
 
     def superseded(self, film: Film) -> bool:
         """Whether a later version of the same watched file has been taken."""
@@ -104,21 +127,23 @@ class Queue:
     def answer(self, film_id: str) -> dict[str, Any] | Literal["queued", "ignored", "unknown"]:
         """A film's result as JSON, or why there is none."""
         rows = self._state.rows(
-            "SELECT state, result, report FROM films LEFT JOIN results ON result = name"
-            " WHERE id = ?",
+            "SELECT state, result, report, sha256, label FROM films"
+            " LEFT JOIN results ON result = name WHERE id = ?",
             film_id,
         )
-        for state, name, report in rows:
+        for state, name, report, sha256, label in rows:
             if state == "queued":
                 return "queued"
-            if report or not name:
-                return dict(json.loads(report)) if report else "ignored"
+            if report:
+                # A duplicate shares its result with an earlier input, whose name is not its own.
+                return dict(json.loads(report)) | reports.source(sha256, label)
+            if not name:
+                return "ignored"
         return "unknown"
 
     def _next(self) -> Film | None:
         rows = self._state.rows(
-            "SELECT id, sha256, channel, label, received FROM films INDEXED BY queue"
-            " WHERE state = 'queued' AND due <= ? ORDER BY channel != 'http', received LIMIT ?",
+            f"{_QUEUED} AND due <= ? ORDER BY channel != 'http', received LIMIT ?",
             time.time(),
             len(self._taken) + 1,
         )

@@ -33,6 +33,7 @@ from kda.node.web_server import WebServer
 from kda.parallel import usable_cpus
 
 _GRADING = "Grading"
+_WATCHING = "Watching"
 # Building the DICOM objects holds the interpreter's lock, so more threads only cost memory.
 _MOST_THREADS = 4
 
@@ -91,9 +92,9 @@ class Node:
         problems = [f"{name.partition('#')[0]}: {text}" for name, text in sorted(faults.items())]
         if shortage := self._intake.shortage():
             problems.append(str(shortage))
-        if self._watcher and self._watcher.unreadable:
-            problems.append(f"{self._watcher.unreadable} of the watched files cannot be read.")
-        ok = not shortage and not any(name.startswith(_GRADING) for name in faults)
+        if self._watcher:
+            problems += self._watcher.problems
+        ok = not shortage and not any(name.startswith((_GRADING, _WATCHING)) for name in faults)
         return Health(ok, tuple(dict.fromkeys(problems)))
 
     def status(self) -> Status:
@@ -144,7 +145,7 @@ class Node:
             steps["Sending"] = parts.enter_context(closing(sender)).step
         if settings.watch:
             self._watcher = Watcher(self._intake, settings.watch)
-            steps["Watching"] = self._watcher.step
+            steps[_WATCHING] = self._watcher.step
         return steps
 
 

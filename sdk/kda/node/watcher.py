@@ -1,36 +1,41 @@
 """The watched folder. Its files are copied in, and never moved or changed."""
 
-import fcntl
 import json
 import os
-import signal
-import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from kda import marks
 from kda.errors import KdaError
+from kda.node import audit, unfinished
 from kda.node.intake import Intake, TooLargeError
+from kda.node.queue import Film
+from kda.node.settings import DAY
 from kda.reading import walk
 
 _UNFINISHED = (".part", ".partial", ".tmp", ".crdownload", ".filepart")
 _CHUNK = 2**20
+_MEMORY = 7 * DAY  # for a file that is gone, since a share that is not mounted looks empty
 
 
 class Watcher:
     """Takes each version of each file once, when it has stopped changing.
 
     Attributes:
-        unreadable: How many files could not be read at the latest look.
+        problems: Which files could not be taken at the latest look.
     """
 
     def __init__(self, intake: Intake, folder: Path) -> None:
         self._intake = intake
         self._folder = folder
-        self.unreadable = 0
+        self.problems: list[str] = []
+        self._faults = 0
         self._taken = {one for (one,) in intake.state.rows("SELECT signature FROM watched")}
+        self._oversize: set[str] = set()
         self._first_seen: dict[str, float] = {}
+        self._missing: dict[str, float] = {}
 
     def step(self) -> float:
         """Look through the folder once, and return the seconds to pause.
@@ -40,60 +45,80 @@ class Watcher:
         """
         if not self._folder.is_dir():
             raise KdaError("The watched folder is gone.")
-        start = time.monotonic()
+        start, self._faults = time.monotonic(), 0
         files = dict(self._files())
         now = time.monotonic()
-        self._forget(self._taken.difference(files))
+        self._missing = {one: self._missing.get(one, now) for one in self._taken.difference(files)}
+        self._forget({one for one, since in self._missing.items() if now - since > _MEMORY})
+        self._oversize.intersection_update(files)
         self._first_seen = {
-            one: self._first_seen.get(one, now) for one in files if one not in self._taken
+            one: self._first_seen.get(one, now)
+            for one in files
+            if one not in self._taken and one not in self._oversize
         }
-        unreadable = 0
+        held = {film.label: film for film in self._intake.queue.postponed()}
         for signature, since in self._first_seen.items():
-            if now - since >= self._intake.settings.settle_seconds:
-                try:
+            with self._counting_faults():
+                if film := held.get(self._label(files[signature])):
+                    self._withdraw(film, files[signature])
+                if now - since >= self._intake.settings.settle_seconds:
                     self._take(files[signature], signature)
-                except FileNotFoundError:
-                    continue
-                except OSError:
-                    unreadable += 1
-        self.unreadable = unreadable
+        counts = {"cannot be read": self._faults, "are too large": len(self._oversize)}
+        self.problems = [f"{n} of the watched files {what}." for what, n in counts.items() if n]
         return 0.25 + 5 * (now - start)
 
+    @contextmanager
+    def _counting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError:
+            self._faults += 1
+
     def _files(self) -> Iterator[tuple[str, Path]]:
+        depth = len(self._folder.parts)
         for path in walk([self._folder]):
-            try:
-                if path.suffix.lower() not in _UNFINISHED:
+            if not any(name.lower().endswith(_UNFINISHED) for name in path.parts[depth:]):
+                with self._counting_faults():
                     yield _signature(path, path.stat()), path
-            except OSError:
-                continue
+
+    def _label(self, path: Path) -> str:
+        return json.dumps(path.relative_to(self._folder).as_posix())
+
+    def _withdraw(self, film: Film, path: Path) -> None:
+        """Drop a copy that waits, if its file has changed only by being written further."""
+        state = self._intake.state
+        if unfinished.continues(path, state.films / film.id):
+            audit.record(state, "superseded", input=film.sha256, channel=film.channel)
+            self._intake.queue.drop(film)
 
     def _take(self, path: Path, signature: str) -> None:
         # A link could lead anywhere on this machine, and back to the node's own folders.
         if not path.resolve().is_relative_to(self._folder):
-            return self._pass_over(signature)
+            return
+        label, patience = self._label(path), self._intake.settings.incomplete_seconds
         with path.open("rb", buffering=0) as file:
+            writer = unfinished.has_writer(file.fileno())
             # Network drives deny leases for other reasons, so a writer cannot hold a file for ever.
-            waited = time.monotonic() - self._first_seen[signature]
-            if waited < self._intake.settings.incomplete_seconds and _has_writer(file.fileno()):
-                return None
+            if writer and time.monotonic() - self._first_seen[signature] < patience:
+                return
             if shortage := self._intake.shortage():
                 raise shortage
+            doubtful = writer is not False and (
+                unfinished.ends_in_zeros(file.fileno()) or self._intake.queue.has_taken(label)
+            )
             with self._intake.begin("watch") as upload:
                 try:
                     upload.expect(os.fstat(file.fileno()).st_size)
                     while chunk := file.read(_CHUNK):
                         upload.write(chunk)
                 except TooLargeError:
-                    return self._pass_over(signature)
+                    self._oversize.add(signature)
+                    return
                 if _signature(path, os.fstat(file.fileno())) != signature:
-                    return None
-                label = json.dumps(path.relative_to(self._folder).as_posix())
-                upload.commit(label, signature)
-        self._taken.add(signature)
-        return None
-
-    def _pass_over(self, signature: str) -> None:
-        self._intake.state.change("INSERT OR IGNORE INTO watched VALUES (?)", signature)
+                    return
+                upload.commit(label, signature, due=time.time() + patience if doubtful else 0)
         self._taken.add(signature)
 
     def _forget(self, signatures: set[str]) -> None:
@@ -105,17 +130,3 @@ class Watcher:
 
 def _signature(path: Path, status: os.stat_result) -> str:
     return marks.digest(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-def _has_writer(descriptor: int) -> bool:
-    """Linux denies a read lease on a file that is open for writing, if we may take leases on it."""
-    if sys.platform != "linux":
-        return False
-    try:
-        # A writer that arrives meanwhile would otherwise end this process with SIGIO.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

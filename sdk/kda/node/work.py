@@ -48,8 +48,9 @@ def _write(
     job: Job, grader: Grader, origin: Origin | None, film: Radiograph | None, result: Result
 ) -> Outcome:
     objects = build(origin, film, result, grader)
-    # A file's name is all that tells two equal pictures apart.
-    name = objects.name or marks.digest(job.sha256, job.label, grader.sha256, result.reason)
+    # A file's name, and what it held before, are all that tell two equal pictures apart.
+    place = job.label + job.replaced
+    name = objects.name or marks.digest(job.sha256, place, grader.sha256, result.reason)
     model = Loaded(sha256=grader.sha256, card=grader.card)
     report = reports.describe(name, job, result.to_dict(), model, _uids(origin, objects))
     paths = [reports.save(report, job.stem)]

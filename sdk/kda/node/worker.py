@@ -33,7 +33,12 @@ class _Worker:
         os.dup2(2, 1)
 
     def answer(self, request: Request) -> None:
-        self._replies.write(self._reply(request).model_dump_json().encode() + b"\n")
+        try:
+            line = self._reply(request).model_dump_json()
+        except Exception as error:
+            reply = Reply(number=request.number, fault="film", text=faults.describe(error))
+            line = reply.model_dump_json()
+        self._replies.write(line.encode() + b"\n")
         self._replies.flush()
         if request.job is None or request.number % _TRIM_EVERY == 0:
             allocator.trim()
@@ -51,8 +56,6 @@ class _Worker:
             return Reply(number=number, fault="setup", text=str(error))
         except OSError as error:
             return Reply(number=number, fault="disk", text=faults.describe(error))
-        except Exception as error:
-            return Reply(number=number, fault="film", text=faults.describe(error))
 
     def _grader(self, model: Path | None) -> Grader:
         with self._loading:

@@ -1,4 +1,3 @@
-import errno
 import os
 import time
 from contextlib import closing
@@ -149,13 +148,11 @@ def test_a_failing_chore_backs_off_and_quotes_no_library(monkeypatch, caplog):
     assert "ValueError" in caplog.text and "Doe" not in caplog.text
 
 
-def test_the_out_folder_may_be_on_another_file_system(make_intake, monkeypatch, tmp_path):
-    def link(*_):
-        raise OSError(errno.EXDEV, "Invalid cross-device link")
-
-    monkeypatch.setattr(os, "link", link)
+def test_an_edit_in_the_out_folder_does_not_reach_the_stored_result(make_intake, tmp_path):
     intake = make_intake([outbox.OUT])
     finish(intake, "a")
     fill_folder(intake.state, tmp_path / "out")
     names = sorted(path.name for path in (tmp_path / "out").iterdir())
     assert names == ["a.json", "a.sc.dcm", "a.sr.dcm"] and waiting(intake) == []
+    (tmp_path / "out" / "a.json").write_text("edited")
+    assert [path.read_text() for path in intake.state.results.glob("*.json")] == ["{}"]

@@ -1,13 +1,17 @@
 import json
+import os
 import sys
 import time
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from kda import KdaError
+from kda.node import unfinished
 from kda.node.watcher import Watcher
 from tests.dicom_files import dicom_bytes
-from tests.sdk.node.making import audit_log, film, reports
+from tests.sdk.node.making import audit_log, film, knee, reports
 from tests.sdk.node.peers import until
 
 
@@ -63,12 +67,79 @@ def test_temporary_names_links_out_and_huge_files_are_passed_over(make_intake, f
     intake = make_intake(max_megabytes=0.001)
     for path in (folder / ".a.dcm", folder / "a.dcm.part", tmp_path / "outside"):
         path.write_bytes(b"x")
+    (folder / "staging.TMP").mkdir()
+    (folder / "staging.TMP" / "a.dcm").write_bytes(b"x")
     (folder / "link").symlink_to(tmp_path / "outside")
     (folder / "huge").write_bytes(bytes(1001))
     watcher = Watcher(intake, folder)
     watcher.step(), watcher.step()
     assert queued(intake) == []
     assert [event["outcome"] for event in audit_log(intake.state.root)] == ["turned away"]
+    assert watcher.problems == ["1 of the watched files are too large."]
+
+    intake.settings = intake.settings.model_copy(update={"max_megabytes": 1})
+    Watcher(intake, folder).step()
+    assert queued(intake) == [("huge", bytes(1001))]
+
+
+def test_a_file_that_cannot_be_reached_is_a_problem(make_intake, folder, monkeypatch):
+    (folder / "a").write_bytes(b"x")
+    watcher, stat = Watcher(make_intake(), folder), Path.stat
+
+    def denied(path, **options):
+        if path.name == "a":
+            raise PermissionError
+        return stat(path, **options)
+
+    monkeypatch.setattr(Path, "stat", denied)
+    watcher.step()
+    assert watcher.problems == ["1 of the watched files cannot be read."]
+
+
+def test_a_share_that_is_briefly_empty_is_not_taken_again(make_intake, folder, monkeypatch):
+    intake, away = make_intake(), folder.with_name("away")
+    (folder / "a").write_bytes(b"a")
+    watcher = Watcher(intake, folder)
+    watcher.step()
+    folder.rename(away), folder.mkdir(), watcher.step()
+    away.replace(folder), watcher.step()
+    assert queued(intake) == [("a", b"a")]
+
+    (folder / "a").unlink(), watcher.step()
+    later = time.monotonic() + 8 * 86400
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    watcher.step()
+    assert not intake.state.rows("SELECT 1 FROM watched")
+
+
+@pytest.mark.parametrize("written", [0, 100, 6000])
+def test_a_file_of_full_length_that_is_still_being_filled_gets_no_grade(
+    make_intake, folder, monkeypatch, written
+):
+    monkeypatch.setattr(unfinished, "has_writer", lambda _: None)
+    intake, whole = make_intake(), b"film" * 3000
+    watcher = Watcher(intake, folder)
+    (folder / "a").write_bytes(whole[:written].ljust(len(whole), b"\0"))
+    watcher.step()
+    assert intake.queue.take(0) is None
+
+    (folder / "a").write_bytes(whole), watcher.step()
+
+    assert queued(intake) == [("a", whole)]
+    assert [event["outcome"] for event in audit_log(intake.state.root)] == ["superseded"]
+
+
+def test_half_of_one_film_over_another_is_dropped_and_no_whole_one_is(
+    make_intake, folder, monkeypatch
+):
+    monkeypatch.setattr(unfinished, "has_writer", lambda _: None)
+    intake, (one, two, three) = make_intake(), (bytes([n]) * 9000 for n in (1, 2, 3))
+    watcher = Watcher(intake, folder)
+    for content in (one, two[:5000] + one[5000:], two, three):
+        (folder / "a").write_bytes(content), watcher.step()
+
+    assert [content for _, content in queued(intake)] == [one, two, three]
+    assert len(intake.queue.postponed()) == 1
 
 
 def test_a_file_waits_for_room(make_intake, folder):
@@ -90,3 +161,27 @@ def test_a_copy_that_stalls_gets_one_result_and_no_refusal(node):
     found = until(lambda: [r for r in reports(node.settings.out) if r["input"] == path.name])
     assert [report["status"] for report in found] == ["graded"]
     until(lambda: node.status().queued == 0)
+
+
+def placed(node, name, seed, count):
+    """Put a picture in the watched folder, and wait for so many results of names like it."""
+    path = node.settings.watch / name
+    Image.fromarray(knee(seed)).save(path.with_suffix(".part"), "PNG")
+    path.with_suffix(".part").replace(path)
+
+    def found():
+        alike = [one for one in reports(node.settings.out) if one["input"][-8:] == name[-8:]]
+        return len(alike) == count and alike
+
+    return until(found)
+
+
+def test_a_name_that_is_not_utf_8_is_graded(node):
+    (report,) = placed(node, os.fsdecode(b"M\xfcller.png"), 1, 1)
+    assert (report["input"], report["status"]) == ("M\\xfcller.png", "graded")
+
+
+def test_a_picture_that_returns_to_its_name_gets_the_newest_result(node):
+    for count, seed in enumerate((1, 2, 1), 1):
+        found = placed(node, "latest.png", seed, count)
+    assert len({report["sha256"] for report in found}) == 2

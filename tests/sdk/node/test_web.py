@@ -49,6 +49,19 @@ def serve(make_intake, cleanup):
     return start
 
 
+def test_a_duplicate_is_answered_as_itself_and_another_refusal_is_no_duplicate(web):
+    dataset = film(41, Modality="CT")
+    answers = []
+    for change in ({}, {"PatientSex": "F"}, {"Modality": "MR"}):
+        dataset.update(change)
+        content = dicom_bytes(dataset)
+        answers.append(web.post("/grade", content=content).json())
+        assert answers[-1]["input"] == answers[-1]["sha256"] == hashlib.sha256(content).hexdigest()
+    first, again, other = answers
+    assert first["name"] == again["name"] != other["name"]
+    assert "(MR)" in other["reason"]
+
+
 def test_a_post_gets_what_the_grader_gives_as_openapi_describes_it(web):
     content, grader = dicom_bytes(film(3)), Grader(locate=False, threads=1)
     answer = web.post("/grade", content=content).json()
