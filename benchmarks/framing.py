@@ -36,6 +36,14 @@ def altered(film, box, random):
     crop = film[y0:y1, x0:x1]
     yield "Cut to the frame", crop
     yield "That on black", np.pad(crop, side // 2)
+    close = np.arange(len(film))[:, None] > y0 + 0.72 * (y1 - y0)
+    yield "Collimated close below", np.where(close, random.normal(12, 4, film.shape), film)
+    middle = (x0 + x1) // 2, (y0 + y1) // 2
+    for degrees in (15, 25, 35):
+        turn = cv2.getRotationMatrix2D(middle, degrees, 1)
+        yield f"Turned by {degrees}", cv2.warpAffine(film, turn, film.shape[::-1])
+    axis = (middle[0] - 5, 0), (middle[0] + 5, len(film))
+    yield "Axis drawn", cv2.line(film.copy(), *axis, 255, 1, cv2.LINE_AA)
     yield "Gamma 0.6", 255 * (film / 255) ** 0.6
     yield "Sharpened", 2.0 * film - cv2.GaussianBlur(film, (0, 0), side / 100)
 
@@ -69,9 +77,9 @@ if __name__ == "__main__":
     for model in [None, *options.models]:
         print(model or "Bundled")
         for name, rows in changes(kda.Grader(model), sorted(options.films.iterdir())).items():
-            grades, severities = np.transpose([row for row in rows if not np.isnan(row[0])])
+            grades, severities = np.array(rows)[~np.isnan(rows)[:, 0]].T
             print(
-                f"  {name:18} {len(grades)} of {len(rows)} graded; {np.mean(grades != 0):.1%} "
+                f"  {name:22} {len(grades)} of {len(rows)} graded; {np.mean(grades != 0):.1%} "
                 f"changed, {np.sum(abs(grades) > 1)} by two or more; severity "
                 f"{severities.mean():+.2f}"
             )

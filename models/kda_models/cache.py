@@ -44,7 +44,16 @@ class CachedImage(BaseModel):
 
 
 _INDEX = TypeAdapter(list[CachedImage])
-_CROPPING_CODE = ("crops", "fingerprints", "locator", "reading/**/*", "sides", "skyline", "windows")
+_CROPPING_CODE = (
+    "crops",
+    "fingerprints",
+    "legibility",
+    "locator",
+    "reading/**/*",
+    "sides",
+    "skyline",
+    "windows",
+)
 
 KEPT_DAYS = 30
 KEPT_BYTES = 10**10

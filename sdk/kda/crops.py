@@ -7,18 +7,16 @@ from numpy.typing import NDArray
 
 from kda.card import Preprocessing
 from kda.errors import ImageError, RefusalError
+from kda.legibility import illegible
 from kda.locator import Joint, Locator
 from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.sides import Side, side_of_one, sides_of
 from kda.skyline import limb_ends_below
-from kda.windows import Box, Window, cut, cut_unmasked, without_margins
+from kda.windows import Box, Window, cut, unmasked, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
-_MOST_CLIPPED = 0.3
-_MOST_HOLES = 0.002
-_MOST_SEAMS = 0.25
 
 
 @dataclass(frozen=True)
@@ -82,12 +80,15 @@ def _crop(
     height = frame.y1 - frame.y0
     top, bottom = (frame.y0 + share * height for share in (preprocessing.top, preprocessing.bottom))
     band = frame._replace(y0=top, y1=bottom)
-    pixels, window = (cut_unmasked if joint else cut)(
-        film, band, size, stretch=preprocessing.stretch
-    )
+    pixels, window = cut(film, band, size, stretch=preprocessing.stretch)
+    clear = unmasked(pixels, window) if joint else window
+    if clear != window:
+        # Networks know a film that ends near the joint, but take a mask's edge for disease.
+        rest = clear.inside(film)
+        pixels, window = cut(film, band, size, stretch=preprocessing.stretch, box=rest)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
-    if joint and (reason := _lost_detail(film, window, pixels, joint)):
+    if joint and (reason := illegible(film, joint, clear, pixels)):
         return Crop(side, box, None, frame, reason)
     if preprocessing.surroundings:
         wide = _surroundings(film, frame, preprocessing)
@@ -107,24 +108,6 @@ def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing)
     x, y = (frame.x0 + frame.x1) / 2, (frame.y0 + frame.y1) / 2
     box = Window.around(x, y, width, height).inside(film)
     return without_margins(film, box, (preprocessing.width, preprocessing.height))
-
-
-def _lost_detail(
-    film: Radiograph, window: Window, pixels: NDArray[np.uint8], joint: Joint
-) -> str | None:
-    """Only the middle counts, since the rest may rightly be blank or marked."""
-    down, across = (side // 4 for side in pixels.shape)
-    bone = pixels.min() if joint.inverted > 0.5 else pixels.max()
-    if (pixels[down:-down, across:-across] == bone).mean() > _MOST_CLIPPED:
-        return "Much of the joint's bone is one flat grey; check the image's window or exposure."
-    if film.holes(window.middle(0.5).inside(film)) > _MOST_HOLES:
-        return "Part of the joint's bone has the image's padding value, and so cannot be read."
-    if film.seams(window.middle(0.8).inside(film)) > _MOST_SEAMS:
-        return (
-            "The joint's greys leap between white and black: it is drawn over, or the image's bit "
-            "depth or sign is wrong."
-        )
-    return None
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

@@ -83,25 +83,18 @@ def cut(
     return np.asarray(padded, np.uint8), Window(x0, y0, x1, y1)
 
 
-def cut_unmasked(
-    film: Radiograph, window: Window, size: tuple[int, int], *, stretch: bool
-) -> tuple[NDArray[np.uint8], Window]:
-    """As `cut`, where a mask above or below the joint counts as lying past the image's edge.
-
-    A network takes the straight edge of collimation or of padding for disease.
-    """
-    pixels, shown = cut(film, window, size, stretch=stretch)
+def unmasked(pixels: NDArray[np.uint8], window: Window) -> Window:
+    """The window that `pixels` show, less any collimation or padding at its top and its bottom."""
     span = np.ptp(pixels)
     blank = np.ptp(pixels, axis=1) <= _MASKED * span
     if not (blank[0] or blank[-1]):
-        return pixels, shown
+        return window
     # A soft or tilted edge takes several rows.
     fading = np.abs(np.gradient(pixels.mean(axis=1))) > _FADING * span
     clear = ~(blank | fading)
-    row = (shown.y1 - shown.y0) / len(pixels)
-    above, below = clear.argmax() * blank[0], clear[::-1].argmax() * blank[-1]
-    rest = window._replace(y0=shown.y0 + above * row, y1=shown.y1 - below * row)
-    return cut(film, window, size, stretch=stretch, box=rest.inside(film))
+    row = (window.y1 - window.y0) / len(pixels)
+    above, below = int(clear.argmax() * blank[0]), int(clear[::-1].argmax() * blank[-1])
+    return window._replace(y0=window.y0 + above * row, y1=window.y1 - below * row)
 
 
 def without_margins(film: Radiograph, box: Box, size: tuple[int, int]) -> Window:

@@ -92,46 +92,6 @@ def test_two_knees_get_a_side_each_and_three_are_refused(grader, film):
     assert "3 knees" in grader.grade(np.hstack([film] * 3)).reason
 
 
-def test_bone_that_a_window_flattens_is_refused(grader, film):
-    x0, y0, x1, y1 = FRAME
-    brightest = np.percentile(film[y0:y1, x0:x1], 75)
-    clipped = np.minimum(film, brightest).astype(np.uint8)
-
-    for picture in (clipped, 255 - clipped):
-        assert "flat grey" in grader.grade(picture).reason
-
-
-def test_padding_is_refused_in_bone_and_not_around_it(grader, film):
-    def graded(picture):
-        options = {"PhotometricInterpretation": "MONOCHROME1", "PixelPaddingValue": 0}
-        return grader.grade(dicom_dataset(255 - picture, **options))
-
-    framed = np.pad(np.minimum(film, 254), 20, constant_values=255)
-    assert graded(framed).status == "graded"
-    framed[280:290, 200:210] = 255
-    assert "padding value" in graded(framed).reason
-
-
-def test_greys_that_overflowed_are_refused(grader, film):
-    x0, y0, x1, y1 = FRAME
-    values = film / np.percentile(film[y0:y1, x0:x1], 95)
-    assert grader.grade((values * 2047).astype(np.uint16)).status == "graded"
-
-    too_few_bits = dicom_dataset((values * 2047).astype(np.uint16), BitsStored=11)
-    wrong_sign = dicom_dataset((values * 32767).astype(np.uint16), PixelRepresentation=1)
-    cast = (values * 255).astype(np.uint16).astype(np.uint8)
-    for picture in (too_few_bits, wrong_sign, cast):
-        assert "bit depth or sign" in grader.grade(picture).reason
-
-
-def test_a_stark_line_is_refused_over_the_joint_and_not_beside_it(grader, film):
-    def ruled(column):
-        return grader.grade(np.where(np.arange(film.shape[1]) == column, 0, film))
-
-    assert "drawn over" in ruled(200).reason
-    assert ruled(FRAME[0]).status == "graded"
-
-
 def test_a_prosthesis_refuses_that_knee_only(grader, film, replaced):
     result = grader.grade(np.hstack([replaced, film]))
 

@@ -15,7 +15,7 @@ Laterality = Literal["left", "right", "both"]
 
 _OVERVIEW_SAMPLES = 3
 _HOLE_SAMPLES = 96, 96
-_SEAM_ROWS = 32
+_SEAM_LINES = 32
 _SEAM_JUMP = 0.6  # of the box's range
 _MAX_ASPECT = 10.0
 _BAND_ROWS = 256
@@ -91,10 +91,13 @@ class Radiograph:
         return float((replace(self.tone, padding=None)(samples) - self.tone(samples) > 0.5).mean())
 
     def seams(self, box: tuple[int, int, int, int]) -> float:
-        """How often a row of a box leaps, from one pixel to the next, as no anatomy does."""
-        x0, y0, x1, y1 = box
-        rows = self.tone(self.stored[y0 : y1 : (y1 - y0) // _SEAM_ROWS + 1, x0:x1])
-        return np.count_nonzero(np.abs(np.diff(rows)) > _SEAM_JUMP * np.ptp(rows)) / len(rows)
+        """How often a box's rows, or its columns, leap from pixel to pixel as no anatomy does."""
+        part = self.stored[box[1] : box[3], box[0] : box[2]]
+        lines = (self.tone(one[:: len(one) // _SEAM_LINES + 1]) for one in (part, part.T))
+        return max(
+            np.count_nonzero(np.abs(np.diff(one)) > _SEAM_JUMP * np.ptp(one)) / len(one)
+            for one in lines
+        )
 
     def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.

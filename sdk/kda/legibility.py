@@ -1,0 +1,70 @@
+"""Faults of a picture under which a network would still give a grade, and often a wrong one."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from kda.locator import Joint
+from kda.reading import Radiograph
+from kda.windows import Window
+
+# Each limit lies beyond every public training image.
+_MOST_CLIPPED = 0.3
+_MOST_HOLES = 0.002
+_MOST_SEAMS = 0.25
+_MOST_DEGREES = 23
+_LEAST_SHARPNESS = 1.4
+
+_FRAME_PIXELS = 96
+
+
+def illegible(
+    film: Radiograph, joint: Joint, window: Window, pixels: NDArray[np.uint8]
+) -> str | None:
+    """Why a joint cannot be graded, given its `pixels` and the `window` of them that is picture.
+
+    Only the middle counts, since the rest may rightly be blank or marked.
+    """
+    down, across = (side // 4 for side in pixels.shape)
+    bone = pixels.min() if joint.inverted > 0.5 else pixels.max()
+    if (pixels[down:-down, across:-across] == bone).mean() > _MOST_CLIPPED:
+        return "Much of the joint's bone is one flat grey; check the image's window or exposure."
+    if film.holes(window.middle(0.5).inside(film)) > _MOST_HOLES:
+        return "Part of the joint's bone has the image's padding value, and so cannot be read."
+    if film.seams(window.middle(0.8).inside(film)) > _MOST_SEAMS:
+        return (
+            "The joint's greys leap between white and black: it is drawn over, or the image's bit "
+            "depth or sign is wrong."
+        )
+    view = _joint_line(film, joint)
+    detail = view - cv2.blur(view, (9, 9))
+    if _sharpness(view, detail) < _LEAST_SHARPNESS:
+        return "The joint is too blurred to read."
+    if _tilt(detail) > _MOST_DEGREES:
+        return "The joint lies at a steep slant; turn the image upright."
+    return None
+
+
+def _joint_line(film: Radiograph, joint: Joint) -> NDArray[np.float32]:
+    """The bone about the joint, at one scale and in its true shape for every film and model."""
+    frame = joint.frame(film.aspect)
+    width, height = frame.x1 - frame.x0, frame.y1 - frame.y0
+    around = Window.around(joint.x, joint.y, width * 2 / 3, height / 2)
+    x0, y0, x1, y1 = box = around.inside(film)
+    across, down = (x1 - x0) / width, (y1 - y0) / height
+    return film.overview((math.ceil(across * _FRAME_PIXELS), math.ceil(down * _FRAME_PIXELS)), box)
+
+
+def _sharpness(view: NDArray[np.float32], detail: NDArray[np.floating]) -> float:
+    """The finest change down the picture, against the coarser `detail`."""
+    finest = cv2.norm(cv2.Sobel(view, -1, 0, 2)[2:-2], cv2.NORM_L1)
+    return finest / max(cv2.norm(detail[2:-2], cv2.NORM_L1), 1e-9)
+
+
+def _tilt(detail: NDArray[np.floating]) -> float:
+    """The edges' main direction, in degrees from level. Upright ones, as of screws, count less."""
+    x, y = cv2.Sobel(detail, -1, 1, 0), cv2.Sobel(detail, -1, 0, 1)
+    xx, xy, yy = np.vdot(x, x), np.vdot(x, y), np.vdot(y, y)
+    return abs(math.degrees(math.atan2(2 * xy, max(yy - xx, yy / 2)))) / 2

@@ -1,0 +1,92 @@
+"""A real film, spoiled in ways that would move its grade."""
+
+import cv2
+import numpy as np
+import pytest
+
+import kda
+from tests.dicom_files import dicom_dataset
+from tests.sdk.test_locator import FRAME
+
+
+@pytest.fixture(scope="module")
+def grader():
+    return kda.Grader()
+
+
+@pytest.fixture(scope="module")
+def film(real_data):
+    return cv2.imread(str(real_data / "films/frontal/film000.jpg"), 0)
+
+
+def test_bone_that_a_window_flattens_is_refused(grader, film):
+    x0, y0, x1, y1 = FRAME
+    brightest = np.percentile(film[y0:y1, x0:x1], 75)
+    clipped = np.minimum(film, brightest).astype(np.uint8)
+
+    for picture in (clipped, 255 - clipped):
+        assert "flat grey" in grader.grade(picture).reason
+
+
+def test_padding_is_refused_in_bone_and_not_around_it(grader, film):
+    def graded(picture):
+        options = {"PhotometricInterpretation": "MONOCHROME1", "PixelPaddingValue": 0}
+        return grader.grade(dicom_dataset(255 - picture, **options))
+
+    framed = np.pad(np.minimum(film, 254), 20, constant_values=255)
+    assert graded(framed).status == "graded"
+    framed[280:290, 200:210] = 255
+    assert "padding value" in graded(framed).reason
+
+
+def test_greys_that_overflowed_are_refused(grader, film):
+    x0, y0, x1, y1 = FRAME
+    values = film / np.percentile(film[y0:y1, x0:x1], 95)
+    assert grader.grade((values * 2047).astype(np.uint16)).status == "graded"
+
+    too_few_bits = dicom_dataset((values * 2047).astype(np.uint16), BitsStored=11)
+    wrong_sign = dicom_dataset((values * 32767).astype(np.uint16), PixelRepresentation=1)
+    cast = (values * 255).astype(np.uint16).astype(np.uint8)
+    for picture in (too_few_bits, wrong_sign, cast):
+        assert "bit depth or sign" in grader.grade(picture).reason
+
+
+def test_a_stark_line_is_refused_over_the_joint_and_not_beside_it(grader, film):
+    def ruled(column):
+        return grader.grade(np.where(np.arange(film.shape[1]) == column, 0, film))
+
+    assert "drawn over" in ruled(200).reason
+    assert ruled(FRAME[0]).status == "graded"
+    level = np.where(np.arange(len(film))[:, None] == 200, 0, film)
+    assert "drawn over" in grader.grade(level).reason
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_steep_slant_is_refused_and_a_slight_one_is_not(grader, film, sign):
+    def turned(degrees):
+        turn = cv2.getRotationMatrix2D((203, 246), degrees, 1)
+        return grader.grade(cv2.warpAffine(film, turn, film.shape[::-1])[:, ::sign])
+
+    assert turned(12).status == "graded"
+    assert "steep slant" in turned(28).reason
+
+
+def test_a_blurred_joint_is_refused_and_a_small_one_is_not(grader, film):
+    assert "too blurred" in grader.grade(cv2.GaussianBlur(film, (0, 0), 6)).reason
+    small = cv2.resize(film, None, fx=0.36, fy=0.36, interpolation=cv2.INTER_AREA)
+    assert grader.grade(small).status == "graded"
+
+
+@pytest.mark.parametrize(("grey", "noise", "softness"), [(0, 0, 0.1), (255, 0, 0.1), (12, 3, 2)])
+@pytest.mark.parametrize("shown", [slice(290), slice(195, None)], ids=["below", "above"])
+def test_a_mask_near_the_joint_counts_as_the_edge(grader, film, shown, grey, noise, softness):
+    opening = np.zeros(film.shape)
+    opening[shown] = 1
+    opening = cv2.GaussianBlur(opening, (0, 0), softness)
+    mask = np.random.default_rng(0).normal(grey, noise, film.shape)
+    masked = (opening * film + (1 - opening) * mask).clip(0, 255).astype(np.uint8)
+
+    (ended,), (knee,) = (grader.grade(one, explain=True).knees for one in (film[shown], masked))
+
+    assert np.ptp(knee.evidence.crop, axis=1).min() > 100
+    assert knee.severity == pytest.approx(ended.severity, abs=0.2)
