@@ -1,6 +1,7 @@
 """From a radiograph to the network's inputs. Training and grading both come through here."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,23 +92,27 @@ def _crop(
     if joint and (reason := illegible(film, joint, clear, pixels)):
         return Crop(side, box, None, frame, reason)
     if preprocessing.surroundings:
-        wide = _surroundings(film, frame, preprocessing)
-        around = cut(film, wide, size, rough=True, stretch=preprocessing.stretch)[0]
-        pixels = np.stack([pixels, around], axis=-1)
+        pixels = np.stack([pixels, _surroundings(film, frame, preprocessing)], axis=-1)
     pixels = 255 - pixels if joint and joint.inverted > 0.5 else pixels
     return Crop(side, box, pixels, window, certain=bool(joint and joint.certain))
 
 
-def _surroundings(film: Radiograph, frame: Window, preprocessing: Preprocessing) -> Window:
-    """It has the input's shape, since a whole film squeezed into that looks like a worse knee.
+def _surroundings(
+    film: Radiograph, frame: Window, preprocessing: Preprocessing
+) -> NDArray[np.uint8]:
+    """Its window has the input's shape, since a whole film squeezed in looks like a worse knee.
 
-    Blank margins are left out, or padding a picture would change its grade.
+    Blank margins and masks are left out, or padding or collimation would change the grade.
     """
     width = preprocessing.surroundings * (frame.x1 - frame.x0)
     height = width * preprocessing.height / preprocessing.width / film.aspect
     x, y = (frame.x0 + frame.x1) / 2, (frame.y0 + frame.y1) / 2
     box = Window.around(x, y, width, height).inside(film)
-    return without_margins(film, box, (preprocessing.width, preprocessing.height))
+    size = preprocessing.width, preprocessing.height
+    view = partial(cut, film, size=size, rough=True, stretch=preprocessing.stretch)
+    pixels, window = view(without_margins(film, box, size))
+    clear = unmasked(pixels, window)
+    return pixels if clear == window else view(clear)[0]
 
 
 def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None:

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 import kda
+from kda.crops import knee_crops
+from kda.locator import Locator
+from kda.reading import read
 from tests.dicom_files import dicom_dataset
 from tests.sdk.test_locator import FRAME
 
@@ -90,3 +93,6 @@ def test_a_mask_near_the_joint_counts_as_the_edge(grader, film, shown, grey, noi
 
     assert np.ptp(knee.evidence.crop, axis=1).min() > 100
     assert knee.severity == pytest.approx(ended.severity, abs=0.2)
+    both_views = grader.card.preprocessing.model_copy(update={"surroundings": 1.8})
+    (crop,) = knee_crops(read(masked), both_views, Locator.bundled())
+    assert np.ptp(crop.pixels[..., 1], axis=1).min() > 100
