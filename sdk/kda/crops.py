@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from kda.card import Preprocessing
 from kda.errors import ImageError, RefusalError
-from kda.legibility import illegible
+from kda.legibility import JointLine, illegible
 from kda.locator import Joint, Locator
 from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.sides import Side, side_of_one, sides_of
 from kda.skyline import limb_ends_below
-from kda.windows import Box, Window, cut, unmasked, without_margins
+from kda.windows import Box, Window, cut, turned, unmasked, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
@@ -31,6 +31,7 @@ class Crop:
         window: The part of the image that `pixels` shows, without any surroundings.
         reason: Why it is refused.
         certain: The locator has no doubt that this is a knee to grade.
+        turn: The degrees by which `pixels` were turned anticlockwise, to level the joint.
     """
 
     side: Side
@@ -39,6 +40,7 @@ class Crop:
     window: Window
     reason: str | None = None
     certain: bool = False
+    turn: float = 0
 
 
 def knee_crops(
@@ -89,12 +91,16 @@ def _crop(
         pixels, window = cut(film, band, size, stretch=preprocessing.stretch, box=rest)
     if pixels.min() == pixels.max():
         return Crop(side, box, None, frame, "The image is blank where the joint should be.")
-    if joint and (reason := illegible(film, joint, clear, pixels)):
-        return Crop(side, box, None, frame, reason)
+    turn = 0.0
+    if joint:
+        line = JointLine.of(film, joint)
+        if reason := illegible(film, joint, line, clear, pixels):
+            return Crop(side, box, None, frame, reason)
+        turn = line.turn
     if preprocessing.surroundings:
         pixels = np.stack([pixels, _surroundings(film, frame, preprocessing)], axis=-1)
     pixels = 255 - pixels if joint and joint.inverted > 0.5 else pixels
-    return Crop(side, box, pixels, window, certain=bool(joint and joint.certain))
+    return Crop(side, box, turned(pixels, turn), window, None, bool(joint and joint.certain), turn)
 
 
 def _surroundings(

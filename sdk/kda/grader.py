@@ -146,8 +146,8 @@ class Grader:
             return knee
         probabilities, features, activation = self._model.session(crop.pixels[None])
         if explain:
-            seen = Evidence(crop.pixels, crop.window, features[0], activation[0], probabilities[0])
-            knee = replace(knee, evidence=seen)
+            computed = features[0], activation[0], probabilities[0]
+            knee = replace(knee, evidence=Evidence(crop.pixels, crop.window, *computed, crop.turn))
         return decided(knee, probabilities[0], card)
 
 

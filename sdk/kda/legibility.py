@@ -1,6 +1,7 @@
 """Faults of a picture under which a network would still give a grade, and often a wrong one."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,11 +18,32 @@ _MOST_SEAMS = 0.25
 _MOST_DEGREES = 23
 _LEAST_SHARPNESS = 1.4
 
+_NATURAL_DEGREES = 10
 _FRAME_PIXELS = 96
 
 
+class JointLine(NamedTuple):
+    """How sharp a joint's edges are, and by how many degrees they slant, anticlockwise."""
+
+    sharpness: float
+    slant: float
+
+    @classmethod
+    def of(cls, film: Radiograph, joint: Joint) -> "JointLine":
+        """Measure a joint."""
+        view = _bone_about(film, joint)
+        detail = view - cv2.blur(view, (9, 9))
+        return cls(_sharpness(view, detail), _slant(detail))
+
+    @property
+    def turn(self) -> float:
+        """The degrees that level it: none for a usual slant, and all of a clear one."""
+        excess = 3 * max(abs(self.slant) - _NATURAL_DEGREES, 0)
+        return -math.copysign(min(excess, abs(self.slant)), self.slant)
+
+
 def illegible(
-    film: Radiograph, joint: Joint, window: Window, pixels: NDArray[np.uint8]
+    film: Radiograph, joint: Joint, line: JointLine, window: Window, pixels: NDArray[np.uint8]
 ) -> str | None:
     """Why a joint cannot be graded, given its `pixels` and the `window` of them that is picture.
 
@@ -38,16 +60,14 @@ def illegible(
             "The joint's greys leap between white and black: it is drawn over, or the image's bit "
             "depth or sign is wrong."
         )
-    view = _joint_line(film, joint)
-    detail = view - cv2.blur(view, (9, 9))
-    if _sharpness(view, detail) < _LEAST_SHARPNESS:
+    if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."
-    if _tilt(detail) > _MOST_DEGREES:
+    if abs(line.slant) > _MOST_DEGREES:
         return "The joint lies at a steep slant; turn the image upright."
     return None
 
 
-def _joint_line(film: Radiograph, joint: Joint) -> NDArray[np.float32]:
+def _bone_about(film: Radiograph, joint: Joint) -> NDArray[np.float32]:
     """The bone about the joint, at one scale and in its true shape for every film and model."""
     frame = joint.frame(film.aspect)
     width, height = frame.x1 - frame.x0, frame.y1 - frame.y0
@@ -63,8 +83,8 @@ def _sharpness(view: NDArray[np.float32], detail: NDArray[np.floating]) -> float
     return finest / max(cv2.norm(detail[2:-2], cv2.NORM_L1), 1e-9)
 
 
-def _tilt(detail: NDArray[np.floating]) -> float:
+def _slant(detail: NDArray[np.floating]) -> float:
     """The edges' main direction, in degrees from level. Upright ones, as of screws, count less."""
     x, y = cv2.Sobel(detail, -1, 1, 0), cv2.Sobel(detail, -1, 0, 1)
     xx, xy, yy = np.vdot(x, x), np.vdot(x, y), np.vdot(y, y)
-    return abs(math.degrees(math.atan2(2 * xy, max(yy - xx, yy / 2)))) / 2
+    return math.degrees(math.atan2(2 * xy, max(yy - xx, yy / 2))) / 2

@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.results import Evidence, Knee, Result
+from kda.windows import turned
 from kda.wording import answer, doubt, subject
 
 LONGEST_SIDE = 1024
@@ -37,10 +38,8 @@ def draw(film: Radiograph, result: Result) -> NDArray[np.uint8]:
     strength = np.zeros(size[::-1], np.float32)
     for knee in result.knees:
         if knee.evidence and knee.grade is not None:
-            placed = _placed(
-                _strength(knee.evidence, knee.grade), zoom * knee.evidence.window, size
-            )
-            strength = np.maximum(strength, placed)
+            own = turned(_strength(knee.evidence, knee.grade), -knee.evidence.turn).clip(0, 1)
+            strength = np.maximum(strength, _placed(own, zoom * knee.evidence.window, size))
     backdrop = film.overview(size) * 255 if film.rgb is None else resize(film.rgb, size)
     picture = Image.fromarray(_tinted(backdrop, strength))
     pen = ImageDraw.Draw(picture, "RGBA")

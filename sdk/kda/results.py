@@ -25,6 +25,7 @@ class Evidence:
         features: The input of its last layer.
         activation: (grades, h, w): how much each place speaks for each grade.
         probabilities: The network's own, before calibration. The grade is decided on these.
+        turn: The degrees by which the window was turned anticlockwise, to level the joint.
     """
 
     pixels: NDArray[np.uint8]
@@ -32,6 +33,7 @@ class Evidence:
     features: NDArray[np.float32]
     activation: NDArray[np.float32]
     probabilities: NDArray[np.float32]
+    turn: float = 0
 
     @property
     def crop(self) -> NDArray[np.uint8]:

@@ -1,6 +1,6 @@
 """Cutting a window of a radiograph into a small array of bytes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -81,6 +81,17 @@ def cut(
     border = cv2.BORDER_CONSTANT if rough else cv2.BORDER_REPLICATE
     padded = cv2.copyMakeBorder(pixels, top, bottom, left, right, border)
     return np.asarray(padded, np.uint8), Window(x0, y0, x1, y1)
+
+
+def turned(pixels: NDArray[Any], degrees: float) -> NDArray[Any]:
+    """Turn a picture anticlockwise about its centre, repeating its edges as training does."""
+    if not degrees:
+        return pixels
+    height, width = pixels.shape[:2]
+    turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), degrees, 1)
+    return cv2.warpAffine(
+        pixels, turn, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
 
 
 def unmasked(pixels: NDArray[np.uint8], window: Window) -> Window:

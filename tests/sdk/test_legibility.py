@@ -65,13 +65,19 @@ def test_a_stark_line_is_refused_over_the_joint_and_not_beside_it(grader, film):
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
-def test_a_steep_slant_is_refused_and_a_slight_one_is_not(grader, film, sign):
-    def turned(degrees):
+def test_a_slant_is_left_alone_then_levelled_then_refused(grader, film, sign):
+    def slanted(degrees):
         turn = cv2.getRotationMatrix2D((203, 246), degrees, 1)
-        return grader.grade(cv2.warpAffine(film, turn, film.shape[::-1])[:, ::sign])
+        return grader.grade(cv2.warpAffine(film, turn, film.shape[::-1])[:, ::sign], explain=True)
 
-    assert turned(12).status == "graded"
-    assert "steep slant" in turned(28).reason
+    # The joint's own slant is about 6 degrees.
+    (upright,), (slight,), (clear,) = (slanted(degrees).knees for degrees in (-6, 0, 13))
+
+    assert upright.evidence.turn == slight.evidence.turn == 0
+    assert clear.evidence.turn == pytest.approx(-19 * sign, abs=4)
+    assert np.corrcoef(clear.evidence.crop.flat, upright.evidence.crop.flat)[0, 1] > 0.8
+    assert clear.severity == pytest.approx(upright.severity, abs=0.2)
+    assert "steep slant" in slanted(28).reason
 
 
 def test_a_blurred_joint_is_refused_and_a_small_one_is_not(grader, film):

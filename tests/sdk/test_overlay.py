@@ -43,6 +43,14 @@ def hottest(picture):
     return np.argwhere(warmth == warmth.max()).mean(axis=0)[::-1]
 
 
+def test_the_map_of_a_levelled_joint_is_turned_back():
+    picture = overlay.draw(film(), graded(evidence=replace(evidence(), turn=90)))
+
+    assert hottest(picture[130:310, 210:390]) + np.array([210, 130]) == pytest.approx(
+        (340, 260), abs=6
+    )
+
+
 def save_knee(path, grade=0):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(draw_knee(grade, "a", np.random.default_rng(grade))).save(path, "PNG")
