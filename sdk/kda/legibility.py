@@ -1,6 +1,7 @@
 """Faults of a picture under which a network would still give a grade, and often a wrong one."""
 
 import math
+from statistics import median
 from typing import NamedTuple
 
 import cv2
@@ -11,13 +12,15 @@ from kda.locator import Joint
 from kda.reading import Radiograph
 from kda.windows import Window
 
-# Each limit lies beyond every public training image.
+# Each limit lies beyond every public training image, but for one that has a line down it.
 _MOST_CLIPPED = 0.3
 _MOST_HOLES = 0.002
 _MOST_SEAMS = 0.25
+_MOST_IN_LINE = 0.65, 0.85  # upright, then level, as the shin's own edge nearly is
 _MOST_DEGREES = 23
 _LEAST_SHARPNESS = 1.4
 
+_SEAM, _EDGE = 0.6, 0.18  # of the joint's range of greys
 _NATURAL_DEGREES = 10
 _FRAME_PIXELS = 96
 
@@ -55,16 +58,32 @@ def illegible(
         return "Much of the joint's bone is one flat grey; check the image's window or exposure."
     if film.holes(window.middle(0.5).inside(film)) > _MOST_HOLES:
         return "Part of the joint's bone has the image's padding value, and so cannot be read."
-    if film.seams(window.middle(0.8).inside(film)) > _MOST_SEAMS:
+    leaps = film.leaps(window.middle(0.8).inside(film))
+    if any(np.count_nonzero(one > _SEAM) > _MOST_SEAMS * len(one) for one in leaps):
         return (
             "The joint's greys leap between white and black: it is drawn over, or the image's bit "
             "depth or sign is wrong."
         )
+    if any(map(_ruled, leaps, _MOST_IN_LINE)):
+        return "A straight line crosses the joint; send the film without anything drawn over it."
     if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."
     if abs(line.slant) > _MOST_DEGREES:
         return "The joint lies at a steep slant; turn the image upright."
     return None
+
+
+def _ruled(leaps: NDArray[np.float32], most: float) -> bool:
+    """Whether more than this share of the rows have their sharpest edge on one straight line."""
+    count, length = leaps.shape
+    edged = leaps.max(axis=1, initial=0) > _EDGE
+    if count < 2 or edged.sum() <= most * count:
+        return False
+    places, half = leaps.argmax(axis=1), count // 2
+    slope = median((places[half : 2 * half] - places[:half]).tolist()) / half
+    offsets = places - slope * np.arange(count)
+    near = np.abs(offsets - median(offsets.tolist())) <= max(3, length / 100)
+    return bool((edged & near).sum() > most * count)
 
 
 def _bone_about(film: Radiograph, joint: Joint) -> NDArray[np.float32]:

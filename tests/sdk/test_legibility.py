@@ -64,6 +64,17 @@ def test_a_stark_line_is_refused_over_the_joint_and_not_beside_it(grader, film):
     assert "drawn over" in grader.grade(level).reason
 
 
+@pytest.mark.parametrize("zoom", [1, 4])
+def test_a_faint_axis_is_refused_over_the_joint_and_not_beside_it(grader, film, zoom):
+    def ruled(*ends):
+        large = cv2.resize(film, None, fx=zoom, fy=zoom)
+        return grader.grade(cv2.line(large, *np.multiply(ends, zoom), 255, zoom, cv2.LINE_AA))
+
+    assert "drawn over" in ruled((190, 0), (215, 1023)).reason
+    assert "drawn over" in ruled((0, 225), (400, 240)).reason
+    assert ruled((60, 0), (70, 1023)).status == "graded"
+
+
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_a_slant_is_left_alone_then_levelled_then_refused(grader, film, sign):
     def slanted(degrees):

@@ -15,8 +15,7 @@ Laterality = Literal["left", "right", "both"]
 
 _OVERVIEW_SAMPLES = 3
 _HOLE_SAMPLES = 96, 96
-_SEAM_LINES = 32
-_SEAM_JUMP = 0.6  # of the box's range
+_LEAP_LINES = 32
 _MAX_ASPECT = 10.0
 _BAND_ROWS = 256
 
@@ -90,14 +89,14 @@ class Radiograph:
         samples = subsample(self.stored[box[1] : box[3], box[0] : box[2]], _HOLE_SAMPLES)
         return float((replace(self.tone, padding=None)(samples) - self.tone(samples) > 0.5).mean())
 
-    def seams(self, box: tuple[int, int, int, int]) -> float:
-        """How often a box's rows, or its columns, leap from pixel to pixel as no anatomy does."""
+    def leaps(self, box: tuple[int, int, int, int]) -> list[NDArray[np.float32]]:
+        """The steps from pixel to pixel, as shares of the range, along some rows of a box.
+
+        Then the same down some of its columns.
+        """
         part = self.stored[box[1] : box[3], box[0] : box[2]]
-        lines = (self.tone(one[:: len(one) // _SEAM_LINES + 1]) for one in (part, part.T))
-        return max(
-            np.count_nonzero(np.abs(np.diff(one)) > _SEAM_JUMP * np.ptp(one)) / len(one)
-            for one in lines
-        )
+        lines = (self.tone(one[:: len(one) // _LEAP_LINES + 1]) for one in (part, part.T))
+        return [np.abs(np.diff(one)) / max(np.ptp(one), 1e-12) for one in lines]
 
     def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.
