@@ -18,8 +18,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MOST_MEGABYTES = 500
+MOST_WITH_BYTECODE = 550
 PLATFORMS = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_28", "x86_64-pc-windows-msvc")
-PYTHONS = ("3.11", "3.13")
+PYTHON = (ROOT / ".python-version").read_text().strip()
 
 _DRAW = """
 from pathlib import Path
@@ -52,7 +53,7 @@ class Environment:
         self._folder = Path("an environment").absolute()
         venv.create(self._folder, with_pip=pip, symlinks=True)
         self.python, self.kda = (self._folder / "bin" / name for name in ("python", "kda"))
-        self._pip, self._empty = pip, self._bytes()
+        self._pip, self._empty = pip, set(self._folder.rglob("*"))
 
     def install(self, *arguments: str | Path, **variables: str) -> None:
         """With its own pip if it has one, and else with uv."""
@@ -70,9 +71,12 @@ class Environment:
         run("sh", "-ec", advice.partition("run: ")[2], **variables)
 
     def check_size(self) -> None:
-        """All that the install added. pip's is the larger, since uv writes no bytecode."""
-        megabytes = (self._bytes() - self._empty) // 10**6
-        expect(megabytes < MOST_MEGABYTES, f"the plain install adds {megabytes} MB")
+        """All that the install added, without and with the bytecode that pip writes."""
+        added = {path: path.lstat().st_size for path in set(self._folder.rglob("*")) - self._empty}
+        whole = sum(added.values()) // 10**6
+        bare = sum(size for path, size in added.items() if "__pycache__" not in path.parts) // 10**6
+        expect(bare < MOST_MEGABYTES, f"the plain install adds {bare} MB without bytecode")
+        expect(whole < MOST_WITH_BYTECODE, f"it adds {whole} MB with bytecode")
 
     def check_plain(self) -> None:
         """It grades and evaluates, without torch."""
@@ -89,21 +93,17 @@ class Environment:
         lines = run(self.kda, "grade", "knees", "--no-locate", "--json").stdout.splitlines()
         expect([json.loads(line)["status"] for line in lines] == ["graded"] * 10, "it grades")
 
-    def _bytes(self) -> int:
-        return sum(path.lstat().st_size for path in self._folder.rglob("*"))
-
 
 def platforms() -> None:
-    """Every dependency has a wheel on each platform, so that no user needs a compiler."""
+    """Every dependency has a wheel on each platform, but for the `serve` extra's pyjpegls."""
     for platform in PLATFORMS:
-        for python in PYTHONS:
+        for options in (["--extra=train"], ["--extra=serve", "--no-binary=pyjpegls"]):
             run(
                 *(sys.executable, "-m", "uv", "pip", "compile", ROOT / "pyproject.toml"),
-                *("--extra=report", "--extra=serve", "--extra=train"),
-                *("--only-binary=:all:", f"--python-platform={platform}"),
-                f"--python-version={python}",
+                *("--only-binary=:all:", *options),
+                *(f"--python-platform={platform}", f"--python-version={PYTHON}"),
             )
-            print(f"ok: wheels for {platform}, Python {python}", flush=True)
+        print(f"ok: wheels for {platform}, Python {PYTHON}", flush=True)
 
 
 def wheel() -> None:

@@ -154,7 +154,7 @@ class Server:
     def __init__(self, command: list[str], port: int) -> None:
         self._command, self._port = command, port
 
-    def __enter__(self) -> "Server":
+    def __enter__(self) -> Server:
         self.start()
         return self
 

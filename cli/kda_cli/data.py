@@ -85,7 +85,7 @@ def check(
 
 
 @contextmanager
-def _progress() -> "Iterator[Progress]":
+def _progress() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
@@ -97,7 +97,7 @@ def _progress() -> "Iterator[Progress]":
         )
 
 
-def _counts(found: "StoredSet | CheckReport") -> str:
+def _counts(found: StoredSet | CheckReport) -> str:
     from kda.data.words import shortlist
 
     total, ungraded = sum(found.grades), f"{found.ungraded:,} ungraded images"
@@ -112,7 +112,7 @@ def _counts(found: "StoredSet | CheckReport") -> str:
     return f"{graded} and {ungraded}" if found.ungraded else graded
 
 
-def _print_problems(level: str, problems: "Sequence[Problem]") -> None:
+def _print_problems(level: str, problems: Sequence[Problem]) -> None:
     for problem in problems:
         typer.echo(plain(f"{level} ({problem.kind}): {problem.message}"))
         for path in problem.files[:_FILES_SHOWN]:

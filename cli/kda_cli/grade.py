@@ -50,8 +50,8 @@ def grade(
 
 
 def _results(
-    grader: "Grader", paths: list[Path], overlay: Path | None, dicom_out: Path | None
-) -> Iterator[tuple["Result", dict[str, Any]]]:
+    grader: Grader, paths: list[Path], overlay: Path | None, dicom_out: Path | None
+) -> Iterator[tuple[Result, dict[str, Any]]]:
     """Each result, with the fields of its JSON line."""
     if overlay or dicom_out:
         from kda.saving import grade_and_save

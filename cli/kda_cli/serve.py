@@ -81,11 +81,11 @@ def retry(state: _State) -> None:
     typer.echo(f"Queued again: {films} films and {objects} objects.")
 
 
-def _print_model(grader: "Grader") -> None:
+def _print_model(grader: Grader) -> None:
     typer.echo(f"The node now grades with {grader.card.uid} (SHA-256 {grader.sha256}).")
 
 
-def _greeting(node: "Node") -> str:
+def _greeting(node: Node) -> str:
     settings = node.settings
     host = f"[{settings.http_host}]" if ":" in settings.http_host else settings.http_host
     peer = settings.send

@@ -13,13 +13,13 @@ _FIGURES = ("qwk", "accuracy", "mae", "macro_f1", "balanced_accuracy")
 _UNORDERED_FIGURES = ("accuracy", "weighted_precision", "weighted_f1", "balanced_accuracy")
 
 
-def describe(result: "Result") -> str:
+def describe(result: Result) -> str:
     """One line for one input."""
     outcome = "; ".join(map(_describe_knee, result.knees)) or f"{result.status}: {result.reason}"
     return plain(f"{result.input}: {outcome}")
 
 
-def _describe_knee(knee: "Knee") -> str:
+def _describe_knee(knee: Knee) -> str:
     from kda.wording import answer, doubt, subject
 
     if knee.grade is None:
@@ -30,7 +30,7 @@ def _describe_knee(knee: "Knee") -> str:
     return f"{words}, needs review" if knee.needs_review else words
 
 
-def print_evaluation(evaluation: "Evaluation") -> None:
+def print_evaluation(evaluation: Evaluation) -> None:
     """Print the counts, the metrics, the confusion matrix, the confidence and the verdict."""
     from kda.verdicts import figure_names
 
@@ -53,7 +53,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     print(*map(plain, [evaluation.verdict, *evaluation.cautions]), sep="\n")
 
 
-def _print_confusion(evaluation: "Evaluation") -> None:
+def _print_confusion(evaluation: Evaluation) -> None:
     from kda.wording import MOST_COLUMNS
 
     terms, recalls = evaluation.terms, map(figure, evaluation.recall)
@@ -76,7 +76,7 @@ def _print_confusion(evaluation: "Evaluation") -> None:
     )
 
 
-def _print_confidence(evaluation: "Evaluation") -> None:
+def _print_confidence(evaluation: Evaluation) -> None:
     from kda.verdicts import NO_CONFIDENCE, confidence_names
 
     trust = evaluation.confidence
@@ -92,7 +92,7 @@ def _print_confidence(evaluation: "Evaluation") -> None:
         print(NO_CONFIDENCE)
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_comparison(comparison: Comparison) -> None:
     """Print each figure of both models, and the verdict."""
     from kda.verdicts import FIGURE_NAMES
 
@@ -112,7 +112,7 @@ def _span(interval: tuple[float, float] | None) -> str:
     return " to ".join(map(figure, interval or [None]))
 
 
-def print_outcome(run: "Run") -> None:
+def print_outcome(run: Run) -> None:
     """Print a run's figures before and after, and whether it helped."""
     from kda.verdicts import FIGURE_NAMES
 

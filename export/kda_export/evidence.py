@@ -35,7 +35,7 @@ class Evidence:
     groups: list[str] | None = None
 
     @classmethod
-    def of(cls, run: Run, learned: bytes) -> "Evidence":
+    def of(cls, run: Run, learned: bytes) -> Evidence:
         """Decode the images, or take them from the cache. `learned` is the model's lineage's."""
         settings = run.settings
         if settings.pool and METHODS[settings.method].unsupervised():

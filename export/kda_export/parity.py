@@ -29,7 +29,7 @@ class Replay:
     self_test: SelfTest
 
     @classmethod
-    def run(cls, graph: onnx.ModelProto, knees: Knees, preprocessing: Preprocessing) -> "Replay":
+    def run(cls, graph: onnx.ModelProto, knees: Knees, preprocessing: Preprocessing) -> Replay:
         """Run the graph as a `kda.Grader` would."""
         session = Session(graph.SerializeToString(), provider="cpu", threads=usable_cpus())
         rows = knees.every_crop()[0].rows[:, 0]

@@ -89,7 +89,7 @@ def _remembered(
     prune(folder)
     try:
         return _mapped(crops, index, preprocessing)
-    except (FileNotFoundError, ValueError):  # absent, or damaged
+    except FileNotFoundError, ValueError:  # absent, or damaged
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:

@@ -4,7 +4,7 @@ import functools
 import os
 import weakref
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from numpy.typing import NDArray
 from kda import allocator
 from kda.parallel import usable_cpus
 from kda_models.winograd import Winograd
-
-Module = TypeVar("Module", bound=torch.nn.Module)
 
 _RESIDENT_SHARE = 0.25
 """Of a GPU's free memory. A larger array stays on the host."""
@@ -54,7 +52,7 @@ def fast_arithmetic(device: torch.device, *, enabled: bool = True) -> AbstractCo
     )
 
 
-def on_device(network: Module) -> Module:
+def on_device[Module: torch.nn.Module](network: Module) -> Module:
     """Move a network to the training device, in the memory layout that convolves fastest."""
     network.to(training_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     return network

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,8 +20,6 @@ from torch import distributed as engine
 from kda.errors import DataError, RunError
 from kda_models.device import training_device
 from kda_models.progress import console
-
-T = TypeVar("T")
 
 _together = ContextVar("together", default=False)
 _LEAST_SHARE = 2
@@ -51,7 +49,7 @@ def joined() -> Iterator[None]:
     _exchange(engine.barrier)
 
 
-def by_leader(work: Callable[[], T]) -> T:
+def by_leader[T](work: Callable[[], T]) -> T:
     """Do something in the first process alone, and give every process its result."""
     if _size() == 1:
         return work()

@@ -59,11 +59,11 @@ class Knees:
     def __len__(self) -> int:
         return len(self.grades)
 
-    def take(self, indices: Rows) -> "Knees":
+    def take(self, indices: Rows) -> Knees:
         """These of the labelled images."""
         return Knees(self.pixels, self.rows[indices], self.grades[indices], self.ordinal)
 
-    def subset(self, indices: Rows) -> "Knees":
+    def subset(self, indices: Rows) -> Knees:
         """As `take`, with their samples and fingerprints."""
         samples = tuple(self.samples[at] for at in indices)
         images = tuple(self.fingerprints[at] for at in indices)
@@ -86,11 +86,11 @@ class Knees:
         rows = np.flatnonzero([one.group not in known for one in self.samples])
         return rows if len(rows) >= min(LEAST_IMAGES, len(self) / 2) else rows[:0]
 
-    def sample(self, count: int, rng: np.random.Generator) -> "Knees":
+    def sample(self, count: int, rng: np.random.Generator) -> Knees:
         """At most this many of them, drawn at random."""
         return self.take(rng.permutation(len(self))[:count])
 
-    def channel(self, index: int) -> "Knees":
+    def channel(self, index: int) -> Knees:
         """Of crops with their surroundings, the joint (0) or those (1) alone."""
         return replace(self, pixels=self.pixels[..., index]) if self else self
 
@@ -102,17 +102,17 @@ class Knees:
         """The grades, on the training device."""
         return sent(self.grades)
 
-    def batches(self, size: int = _BATCH) -> Iterator["Knees"]:
+    def batches(self, size: int = _BATCH) -> Iterator[Knees]:
         """The images in order, a few at a time."""
         for start in range(0, len(self), size):
             yield self.take(np.arange(start, min(start + size, len(self))))
 
-    def every_crop(self) -> tuple["Knees", Rows]:
+    def every_crop(self) -> tuple[Knees, Rows]:
         """One entry for each distinct crop, and the (N, 2) entries that each label may mean."""
         rows, index = np.unique(self.rows, return_inverse=True)
         return Knees(self.pixels, np.stack([rows, rows], 1), np.zeros_like(rows)), index
 
-    def settled(self, network: Network) -> "Knees":
+    def settled(self, network: Network) -> Knees:
         """Give each label one crop: of two, the one that the network now grades worse."""
         pairs = np.flatnonzero(self.rows[:, 0] != self.rows[:, 1])
         if not pairs.size:
@@ -124,7 +124,7 @@ class Knees:
         rows[pairs] = rows[pairs, severity[index].argmax(axis=1)][:, None]
         return replace(self, rows=rows)
 
-    def enlarged(self, times: int, augmentation: Augmentation, seed: int) -> "Knees":
+    def enlarged(self, times: int, augmentation: Augmentation, seed: int) -> Knees:
         """The images, followed by `times - 1` fixed random views of each."""
         generator = torch.Generator(training_device()).manual_seed(seed)
         views = [self.pixels]

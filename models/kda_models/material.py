@@ -29,7 +29,7 @@ class Material:
     teacher: Network | None = None
     known_views: Augmentation | None = None
 
-    def channel(self, index: int) -> "Material":
+    def channel(self, index: int) -> Material:
         """With every set as `Knees.channel` gives it."""
         return replace(
             self,

@@ -76,7 +76,7 @@ class Network(nn.Module):
         if architecture.surroundings:
             self.join(Network(replace(architecture, surroundings=False), weights))
 
-    def join(self, wide: "Network") -> None:
+    def join(self, wide: Network) -> None:
         """Take on a network for the surroundings."""
         self.architecture, self.wide = replace(self.architecture, surroundings=True), wide
 

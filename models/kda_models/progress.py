@@ -1,12 +1,9 @@
 """Progress bars and messages, on stderr."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
-T = TypeVar("T")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 """Set `console.quiet = True` to train in silence."""
@@ -28,7 +25,7 @@ def progress_bar() -> Progress:
     )
 
 
-def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def tracked[T](items: Iterable[T], total: int, description: str) -> Iterator[T]:
     """Yield the items under a progress bar."""
     with progress_bar() as bar:
         yield from bar.track(items, total, description=description)

@@ -125,7 +125,7 @@ class Recipe:
     surroundings: float = 0
     one_pass: bool = False
 
-    def for_few_labels(self) -> "Recipe":
+    def for_few_labels(self) -> Recipe:
         """The recipe with `from_few` and `few_replay` in force."""
         schedule, replay = self.from_few or self.from_model, self.few_replay or self.replay
         return replace(self, from_model=schedule, replay=replay)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, PlainValidator
@@ -19,7 +19,7 @@ from kda.card import GRADES, Preprocessing, Task, Versioned
 from kda.data import Sample
 from kda.data.sets import Side, Split
 from kda.errors import RunError
-from kda.files import replacing, write_text
+from kda.files import delete_scratch, exists, replacing, write_text
 from kda_models import distributed
 from kda_models.loop import CHECKPOINT, LOG, Record
 from kda_models.material import Domain
@@ -27,7 +27,6 @@ from kda_models.progress import console
 from kda_models.recipes import Recipe
 from kda_models.weights import Trained
 
-Stored = TypeVar("Stored", bound=BaseModel)
 Figures = dict[str, float | None]
 _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
@@ -94,7 +93,7 @@ class Member(BaseModel):
     fingerprint: str | None = None
 
     @classmethod
-    def of(cls, one: Sample, refused: str | None, image: bytes | None) -> "Member":
+    def of(cls, one: Sample, refused: str | None, image: bytes | None) -> Member:
         """All of a sample but what could identify its patient."""
         kept = {name: getattr(one, name) for name in ("path", "grade", "split", "side", "group")}
         plain = image[: fingerprints.SIZE].hex() if image else None
@@ -104,7 +103,7 @@ class Member(BaseModel):
         """Whether this fingerprint is of the image that the run opened, as far as is recorded."""
         return not self.fingerprint or fingerprints.is_among(image, bytes.fromhex(self.fingerprint))
 
-    def is_still(self, now: "Member") -> bool:
+    def is_still(self, now: Member) -> bool:
         """Whether the image and its patient are unchanged, as far as is recorded."""
         if not (self.fingerprint and now.fingerprint):
             return bool(self.refused) == bool(now.refused)
@@ -154,7 +153,7 @@ class Run:
     folder: Path
 
     @classmethod
-    def open(cls, run: "Run | str | os.PathLike[str] | None" = None) -> "Run":
+    def open(cls, run: Run | str | os.PathLike[str] | None = None) -> Run:
         """Open a finished run; with None, the one last started from the working directory."""
         if run is None:
             if not _LATEST.is_file():
@@ -168,7 +167,7 @@ class Run:
         return found
 
     @classmethod
-    def place(cls, asked: Settings, out: str | os.PathLike[str] | None) -> tuple["Run", Settings]:
+    def place(cls, asked: Settings, out: str | os.PathLike[str] | None) -> tuple[Run, Settings]:
         """Choose the folder: `out`, else an unfinished run with these settings, else a new one.
 
         Returns:
@@ -185,7 +184,7 @@ class Run:
     @property
     def finished(self) -> bool:
         """Whether training has ended. A finished run is never trained again."""
-        return (self.folder / "outcome.json").exists()
+        return exists(self.folder / "outcome.json")
 
     @property
     def settings(self) -> Settings:
@@ -267,7 +266,7 @@ class Run:
 
     def record_members(self, members: Members) -> None:
         """Store the split membership. A run that resumes must find its images and patients."""
-        earlier = self.members if (self.folder / "members.json").exists() else {}
+        earlier = self.members if exists(self.folder / "members.json") else {}
         for domain, stored in earlier.items():
             for old, new in zip(stored, members.sets[domain], strict=False):
                 if not old.is_still(new):
@@ -282,7 +281,8 @@ class Run:
         trained.save(self.weights)
         self._write("members.json", members)
         self._write("outcome.json", outcome)
-        for path in [*self.folder.rglob(CHECKPOINT), *self.folder.glob(".*.partial")]:
+        delete_scratch(self.folder)
+        for path in list(self.folder.rglob(CHECKPOINT)):
             path.unlink(missing_ok=True)
 
     def _has(self, settings: Settings) -> bool:
@@ -294,7 +294,7 @@ class Run:
             return _asked_for(stored) == _asked_for(settings)
         return stored == settings
 
-    def _read(self, name: str, kind: type[Stored]) -> Stored:
+    def _read[Stored: BaseModel](self, name: str, kind: type[Stored]) -> Stored:
         try:
             return kind.model_validate(json.loads((self.folder / name).read_bytes()))
         except (OSError, ValueError) as error:

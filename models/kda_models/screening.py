@@ -93,7 +93,7 @@ def quotas(class_difficulty: Floats, sizes: Ints, total: int) -> Ints:
         still_open &= ~full
     shares = np.minimum(shares, sizes)
     whole = np.floor(shares).astype(np.int64)
-    spare = min(total, sizes.sum()) - whole.sum()
+    spare = min(total, int(sizes.sum())) - whole.sum()
     whole[np.argsort(whole - shares, kind="stable")[:spare]] += 1
     return whole
 

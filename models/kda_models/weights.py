@@ -45,7 +45,7 @@ class Trained:
         network.load_state_dict(self.network.state_dict(), strict=False)
         return on_device(network).eval()
 
-    def taught_by(self, teacher: "Trained") -> "Trained":
+    def taught_by(self, teacher: Trained) -> Trained:
         """The same network, counted as having seen whatever its teacher has."""
         own, other = self.lineage, teacher.lineage
         lineage = Lineage(
@@ -72,7 +72,7 @@ class Trained:
         checkpoints.save(path, {"network": state}, note.model_dump(mode="json"))
 
     @classmethod
-    def load(cls, path: Path) -> "Trained":
+    def load(cls, path: Path) -> Trained:
         """Read such a file onto the training device, with no download."""
         groups, raw = checkpoints.load(path)
         note = _Note.model_validate(raw)
@@ -81,7 +81,7 @@ class Trained:
         return cls(on_device(network).eval(), note.lineage, note.from_bundled, note.augmentation)
 
     @classmethod
-    def bundled(cls) -> "Trained":
+    def bundled(cls) -> Trained:
         """The weights of the bundled model."""
         return replace(cls.load(BUNDLED_WEIGHTS), from_bundled=True)
 

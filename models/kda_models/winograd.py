@@ -96,7 +96,7 @@ class _Sums:
     per_image: int
 
     @classmethod
-    def of(cls, rows: NDArray[Any], factors: NDArray[Any], count: int, images: int) -> "_Sums":
+    def of(cls, rows: NDArray[Any], factors: NDArray[Any], count: int, images: int) -> _Sums:
         lengths = np.tile(np.bincount(rows, minlength=count), images)
         ends = torch.tensor(np.r_[0, lengths.cumsum()], dtype=torch.int32)
         return cls(torch.tensor(np.tile(factors, images), dtype=torch.float32), ends, count)
@@ -161,7 +161,7 @@ class _Plan:
         down, across = _axes(height), _axes(width)
         self._at_once = max(_TILES_AT_ONCE // (len(down[0].starts) * len(across[0].starts)), 1)
         counts = self._at_once, kernels, self._at_once
-        self.input, self.kernels, self.output = map(_Transform, down, across, counts)
+        self.input, self.kernels, self.output = map(_Transform, down, across, counts, strict=True)
 
     def parts(self, *batches: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """A few images at a time, in parts of like size."""

@@ -38,7 +38,7 @@ class ExtraError(SetupError, ModuleNotFoundError):
         super().__init__(f"This needs kda's [{extra}] extra; to install it, run: {command}")
         self.extra, self.command, self.name = extra, command, module
 
-    def __reduce__(self) -> tuple[type["ExtraError"], tuple[str | None, ...]]:
+    def __reduce__(self) -> tuple[type[ExtraError], tuple[str | None, ...]]:
         """So that a pool of processes can hand it back."""
         return type(self), (self.extra, self.command, self.name)
 

@@ -87,7 +87,7 @@ class Evaluation:
         model: str,
         task: Task = "knee",
         classes: tuple[str, ...] = GRADES,
-    ) -> "Evaluation":
+    ) -> Evaluation:
         """Work out the figures of predictions that are already made."""
         scored = Scored.of(predictions, len(classes))
         confusion, every = scored.confusion, metrics.of_task(task)

@@ -1,13 +1,18 @@
-"""Where kda keeps things, and writes that a kill cannot leave half done."""
+"""Where kda keeps things, what is there, and writes that a kill cannot leave half done."""
 
+import errno
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
+"""The last is Windows' answer to a name that no file can have."""
 
 
 def data_folder() -> Path:
@@ -25,6 +30,32 @@ def _folder(kind: str, usual: Callable[[str], Path]) -> Path:
         return Path(os.environ.get(f"KDA_{kind.upper()}") or usual("kda")).expanduser()
     except RuntimeError:  # a user with no home, as in many containers
         return Path(".kda", kind).absolute()
+
+
+def exists(path: Path) -> bool:
+    """Raises `OSError` for a closed or failing path, which `Path.exists` takes for absent."""
+    return bool(_mode(path))
+
+
+def is_file(path: Path) -> bool:
+    """Raises as `exists` does."""
+    return stat.S_ISREG(_mode(path))
+
+
+def is_folder(path: Path) -> bool:
+    """Raises as `exists` does."""
+    return stat.S_ISDIR(_mode(path))
+
+
+def _mode(path: Path) -> int:
+    try:
+        return path.stat().st_mode
+    except ValueError:  # a null character in the name
+        return 0
+    except OSError as error:
+        if error.errno not in _ABSENT:
+            raise
+        return 0
 
 
 @contextmanager
@@ -58,6 +89,12 @@ def write_new(path: Path, content: bytes) -> None:
         except OSError:  # the name is taken, or the disk has no links
             path.touch(exist_ok=False)
             scratch.replace(path)
+
+
+def delete_scratch(folder: Path) -> None:
+    """Delete the unfinished writes that a kill left in a folder."""
+    for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
+        path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -32,7 +32,7 @@ class JointLine(NamedTuple):
     slant: float
 
     @classmethod
-    def of(cls, film: Radiograph, joint: Joint) -> "JointLine":
+    def of(cls, film: Radiograph, joint: Joint) -> JointLine:
         """Measure a joint."""
         view = _bone_about(film, joint)
         detail = view - cv2.blur(view, (9, 9))
@@ -64,7 +64,7 @@ def illegible(
             "The joint's greys leap between white and black: it is drawn over, or the image's bit "
             "depth or sign is wrong."
         )
-    if any(map(_ruled, leaps, _MOST_IN_LINE)):
+    if any(map(_ruled, leaps, _MOST_IN_LINE, strict=True)):
         return "A straight line crosses the joint; send the film without anything drawn over it."
     if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."

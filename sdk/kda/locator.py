@@ -65,7 +65,7 @@ class Joint:
         height = self.size * self.stretch / aspect
         return Window.around(self.x, self.y + (0.5 - JOINT_LEVEL) * height, self.size, height)
 
-    def distance(self, other: "Joint", aspect: float) -> float:
+    def distance(self, other: Joint, aspect: float) -> float:
         """The distance between two joints, in widths of the larger frame."""
         apart = math.hypot(self.x - other.x, (self.y - other.y) * aspect)
         return apart / max(self.size, other.size)
@@ -90,7 +90,7 @@ class Locator:
         self._least_score = least_score
 
     @classmethod
-    def bundled(cls, *, threads: int = 1) -> "Locator":
+    def bundled(cls, *, threads: int = 1) -> Locator:
         """The locator that ships with kda. It runs on the CPU, so boxes agree between devices."""
         return cls(Session(BUNDLED_LOCATOR.read_bytes(), provider="cpu", threads=threads))
 

@@ -8,10 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/cpu.max")
 _OLDER_LIMIT = [Path(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
@@ -21,13 +17,13 @@ _crowded = ContextVar("crowded", default=False)
 
 def usable_cpus() -> int:
     """Count the CPUs left by the process's affinity and by a container's limit."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = os.process_cpu_count() or 1
     for files in ([_CONTAINER_LIMIT], _OLDER_LIMIT):  # cgroup v2, then v1
         with suppress(OSError, ValueError):  # no such file, or the quota is "max"
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
             if quota > 0:
-                return min(count or 1, math.ceil(quota / period))
-    return count or 1
+                return min(count, math.ceil(quota / period))
+    return count
 
 
 def crowded() -> bool:
@@ -35,7 +31,7 @@ def crowded() -> bool:
     return _crowded.get()
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+def ordered_map[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """Map on threads, in order, reading only a few items ahead so that memory stays flat."""
     pending: deque[Future[R]] = deque()
 

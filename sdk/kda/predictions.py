@@ -75,7 +75,7 @@ class Scored:
     groups: list[str]
 
     @classmethod
-    def of(cls, predictions: Sequence[Prediction], classes: int) -> "Scored":
+    def of(cls, predictions: Sequence[Prediction], classes: int) -> Scored:
         """Drop the refused and the seen."""
         scored = [one for one in predictions if one.knee]
         probabilities = [one.knee.probabilities for one in scored if one.knee]

@@ -130,7 +130,7 @@ class Result:
     knees: tuple[Knee, ...] = ()
 
     @classmethod
-    def of_error(cls, name: str, error: ImageError) -> "Result":
+    def of_error(cls, name: str, error: ImageError) -> Result:
         """The result for an input that was refused whole, or could not be read."""
         return cls(name, "refused" if isinstance(error, RefusalError) else "error", str(error))
 

@@ -36,7 +36,7 @@ class Saved:
 
     result: Result
     overlay: Path | None = None
-    dicom: "Written | None" = None
+    dicom: Written | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The result's fields and the files, as `kda grade --json` prints them."""

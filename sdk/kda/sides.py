@@ -1,7 +1,7 @@
 """Which knee is which."""
 
 from collections.abc import Sequence
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol
 
 from kda.errors import RefusalError
 from kda.locator import Joint
@@ -15,9 +15,6 @@ class _Sided(Protocol):
     def side(self) -> Side: ...
     @property
     def reason(self) -> str | None: ...
-
-
-AnyKnee = TypeVar("AnyKnee", bound=_Sided)
 
 
 def side_of_one(film: Radiograph) -> Side:
@@ -43,7 +40,7 @@ def sides_of(film: Radiograph, joints: Sequence[Joint]) -> list[Side]:
     return ["unknown", "unknown"]
 
 
-def knees_meant(
+def knees_meant[AnyKnee: _Sided](
     knees: Sequence[AnyKnee], wanted: str | None, *, paired: bool = False
 ) -> list[AnyKnee]:
     """The gradable knees that a label for the side `wanted` may mean. The worse of them counts.

@@ -25,4 +25,4 @@ def draw_labels(samples: Sequence[Sample], count: int, seed: int) -> tuple[Sampl
     if seed < 0:
         raise UsageError(f"The seed must be 0 or more, not {seed}.")
     drawn = np.random.default_rng(seed).permutation(len(samples))[:count]
-    return tuple(samples[at] for at in sorted(drawn))
+    return tuple(samples[at] for at in sorted(drawn.tolist()))

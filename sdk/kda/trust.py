@@ -37,7 +37,7 @@ class Trust:
     intervals: dict[str, Interval | None]
 
     @classmethod
-    def of(cls, scored: Scored, task: Task) -> "Trust":
+    def of(cls, scored: Scored, task: Task) -> Trust:
         """Work the figures out."""
         happened, stated = scored.likeliest
         chance = metrics.chance_ece(stated)

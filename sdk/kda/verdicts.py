@@ -61,7 +61,7 @@ def figure_names(task: Task) -> dict[str, str]:
     return {name: title for name, title in FIGURE_NAMES.items() if applies(name, task)}
 
 
-def confidence_names(evaluation: "Evaluation") -> dict[str, str]:
+def confidence_names(evaluation: Evaluation) -> dict[str, str]:
     """Those of `CONFIDENCE_NAMES` that apply to an evaluation's model."""
     ranged = evaluation.confidence.coverage is not None
     return {
@@ -91,7 +91,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def headline(evaluation: "Evaluation") -> str:
+def headline(evaluation: Evaluation) -> str:
     """The conclusion. It names QWK's band, and a lower one that its interval reaches."""
     terms, interval = evaluation.terms, evaluation.intervals[evaluation.leading]
     if not evaluation.n:
@@ -117,7 +117,7 @@ def headline(evaluation: "Evaluation") -> str:
     return f"Agreement with the reference grades is {found}{doubt}."
 
 
-def cautions(evaluation: "Evaluation") -> Iterator[str]:
+def cautions(evaluation: Evaluation) -> Iterator[str]:
     """Each thing that limits the conclusion, the gravest first. Some quote the user's classes."""
     terms = evaluation.terms
     if evaluation.familiar:
@@ -148,7 +148,7 @@ def cautions(evaluation: "Evaluation") -> Iterator[str]:
         )
 
 
-def _of_grades(evaluation: "Evaluation") -> Iterator[str]:
+def _of_grades(evaluation: Evaluation) -> Iterator[str]:
     bias, ends = evaluation.bias or 0, evaluation.intervals["bias"]
     if ends and ends[0] * ends[1] > 0 and abs(bias) >= _NOTABLE_BIAS:
         yield (
@@ -167,7 +167,7 @@ def _of_grades(evaluation: "Evaluation") -> Iterator[str]:
             yield f"The model grades {1 - share:.0%} of {fault}."
 
 
-def _of_confidence(evaluation: "Evaluation") -> Iterator[str]:
+def _of_confidence(evaluation: Evaluation) -> Iterator[str]:
     """Where a model that states a confidence misses it by more than chance."""
     trust = evaluation.confidence
     if trust.coverage is None:

@@ -24,11 +24,11 @@ class Window(NamedTuple):
     y1: float
 
     @classmethod
-    def around(cls, x: float, y: float, width: float, height: float) -> "Window":
+    def around(cls, x: float, y: float, width: float, height: float) -> Window:
         """The window of this size whose centre is (x, y)."""
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
-    def middle(self, share: float) -> "Window":
+    def middle(self, share: float) -> Window:
         """This share of each side, about the same centre."""
         x0, y0, x1, y1 = self
         return self.around((x0 + x1) / 2, (y0 + y1) / 2, (x1 - x0) * share, (y1 - y0) * share)
@@ -46,7 +46,7 @@ def stretched(values: NDArray[np.float32]) -> NDArray[np.uint8]:
     """Spread values over 0 to 255, which removes any linear difference between encodings."""
     low, high = values.min(), values.max()
     # The small offset keeps exact halves, common in integer images, off the rounding edge.
-    return np.asarray((values - low) * (255 / max(high - low, 1e-12)) + 0.5013, np.uint8)
+    return np.asarray((values - low) * (255 / np.maximum(high - low, 1e-12)) + 0.5013, np.uint8)
 
 
 def cut(

@@ -57,6 +57,7 @@ def test_after_kills_and_an_outage_each_acknowledged_film_has_one_result(tmp_pat
             if goal == 8:
                 pacs.start()
 
+        (tmp_path / "out" / f".{'0' * 32}.partial").touch()  # as a kill in mid-write leaves
         node = start()
         with closing(State(tmp_path / "s", own=False)) as state:
             until(lambda: not state.rows("SELECT 1 FROM films WHERE state = 'queued'"))

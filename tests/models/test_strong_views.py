@@ -40,7 +40,7 @@ def test_an_operation_on_a_batch_is_torchvisions_on_each_picture(name, channels)
 
     views = OPERATIONS[name](images, sent(np.float32(strengths)).view(-1, 1, 1, 1))
 
-    expected = torch.stack(list(map(ONE_BY_ONE[name], images.cpu(), strengths)))
+    expected = torch.stack(list(map(ONE_BY_ONE[name], images.cpu(), strengths, strict=True)))
     torch.testing.assert_close(views.cpu(), expected, atol=1e-4, rtol=0)
 
 

@@ -52,12 +52,12 @@ def test_each_network_answers_for_its_own_channel():
     plain, wide = (Network(RECIPE.architecture, "random").eval() for _ in range(2))
     images = torch.rand(3, 2, 48, 64, generator=torch.Generator().manual_seed(0))
     (logits, features), (around, _) = plain(images[:, :1]), wide(images[:, 1:].flip(3))
-    assert all(map(torch.equal, plain.answer(images), plain.answer(images[:, :1])))
+    assert all(map(torch.equal, plain.answer(images), plain.answer(images[:, :1]), strict=True))
 
     plain.join(wide)
 
     both = (logits.softmax(dim=1) + around.softmax(dim=1)) / 2
-    assert all(map(torch.allclose, plain.answer(images), (both, features)))
+    assert all(map(torch.allclose, plain.answer(images)[:2], (both, features), strict=True))
 
 
 @pytest.fixture(scope="module")

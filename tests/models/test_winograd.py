@@ -35,7 +35,7 @@ def test_the_output_and_its_gradients_are_the_convolutions(height, width, count,
     images = images.double()
     exact = layer.double()(images)
     wanted = torch.autograd.grad(exact, [images, *layer.parameters()], given_gradient.double())
-    assert max(map(error, [output, *found], [exact, *wanted])) < 2e-5
+    assert max(map(error, [output, *found], [exact, *wanted], strict=True)) < 2e-5
 
 
 @pytest.mark.parametrize("fixed", ["images", "kernels"])

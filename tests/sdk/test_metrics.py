@@ -78,7 +78,9 @@ def test_calibration_matches_scikit_learn():
     stated = np.append(rng.uniform(0.3, 1, 200), 1)
     happened = rng.random(201) < stated**2
     said, rate, counts = metrics.calibration(happened, stated)
-    np.testing.assert_allclose([rate, said], calibration_curve(happened, stated, n_bins=10))
+    np.testing.assert_allclose(
+        [rate, said], calibration_curve(happened, stated, n_bins=10, strategy="uniform")
+    )
     assert counts.sum() == 201
 
 

@@ -95,7 +95,7 @@ def test_the_cpu_limit_of_an_older_container(quota, expected, tmp_path, monkeypa
         file.write_text(f"{number}\n")
     monkeypatch.setattr(parallel, "_CONTAINER_LIMIT", tmp_path / "absent")
     monkeypatch.setattr(parallel, "_OLDER_LIMIT", files)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 8)
     assert parallel.usable_cpus() == expected
 
 
@@ -107,6 +107,7 @@ import os, sys
 sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "grp", "termios"]))
 for name in "sched_getaffinity", "fork", "getuid", "sysconf", "O_NONBLOCK":
     vars(os).pop(name, None)
+os.process_cpu_count = os.cpu_count  # as `os` defines it there
 from kda_cli.app import main
 main(["grade", "--no-locate", "."])
 """

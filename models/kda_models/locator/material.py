@@ -40,7 +40,7 @@ class Picture:
         small = cv2.resize(self.pixels, (64, 64), interpolation=cv2.INTER_AREA).astype(np.float32)
         detail = cv2.blur(np.abs(cv2.Laplacian(small, -1)) * small, (5, 5))[6:-6, 6:-6]
         rows, columns = np.nonzero(detail >= np.quantile(detail, 0.9))
-        return (np.stack([columns, rows], axis=1) + 6.5) / 64 * self.pixels.shape[::-1]
+        return np.asarray((np.stack([columns, rows], axis=1) + 6.5) / 64 * self.pixels.shape[::-1])
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,7 @@ class Scene:
     def _add_pattern(self) -> None:
         """Noise, ramps, blobs and hard-edged shapes: pictures that are no radiograph."""
         rng = self._rng
-        grain = rng.random(np.exp(rng.uniform(0.7, 4.6, 2)).astype(int), np.float32)
+        grain = rng.random([int(side) for side in np.exp(rng.uniform(0.7, 4.6, 2))], np.float32)
         smooth = cv2.resize(grain, self.pixels.shape, interpolation=cv2.INTER_CUBIC)
         self.pixels[:] = (smooth > 0.5) if rng.random() < 0.3 else smooth.clip(0, 1)
         self.shown = self._mask(self._bounds(*self._spot()))
@@ -166,7 +166,7 @@ class Scene:
         scale = spot[2] / anchor[2]
         stretch = math.exp(rng.normal(-0.07, 0.2)) if rng.random() < 0.5 else 1
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        linear = scale * np.array([[cos, -sin], [sin, cos]]) * (rng.choice([-1, 1]), stretch)
+        linear = scale * np.array([[cos, -sin], [sin, cos]]) * (float(rng.choice([-1, 1])), stretch)
         offset = spot[:2] - linear @ anchor[:2]
 
         # Warping does not average, so shrink first. OpenCV counts from the middle of a pixel.

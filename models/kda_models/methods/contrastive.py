@@ -27,7 +27,7 @@ class _Look(NamedTuple):
     features: Tensor
 
     @classmethod
-    def joined(cls, looks: Sequence["_Look"]) -> "_Look":
+    def joined(cls, looks: Sequence[_Look]) -> _Look:
         parts, probabilities, features = zip(*looks, strict=True)
         rows = np.concatenate([part.rows for part in parts])
         grades = np.concatenate([part.grades for part in parts])
@@ -91,7 +91,7 @@ class Contrastive(Merge):
         if self.recipe.one_pass:
             sizes = list(map(len, batch.parts))
             answers = batch.logits.detach().softmax(dim=1), batch.features.detach()
-            looks = map(_Look, batch.parts, *(one.split(sizes) for one in answers))
+            looks = map(_Look, batch.parts, *(one.split(sizes) for one in answers), strict=True)
             for kept, look in zip(self._looks, looks, strict=True):
                 kept.append(look)
         return super().supervised(batch)

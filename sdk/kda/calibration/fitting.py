@@ -37,7 +37,7 @@ class Head:
         old = self.sharpness * logarithms(probabilities)
         return softmax(old + features @ self.weights + self.bias)
 
-    def after(self, first: "Head") -> "Head":
+    def after(self, first: Head) -> Head:
         """The one head that does what `first` and then this one do."""
         return Head(
             self.sharpness * first.sharpness,

@@ -38,7 +38,7 @@ class Unpacker:
         try:
             with _open(archive) as opened:
                 written = self._extract(opened, archive, folder)
-        except (DataError, OSError, MemoryError):
+        except DataError, OSError, MemoryError:
             raise
         except Exception as cause:  # Each kind of compression has errors of its own.
             raise DataError(

@@ -21,6 +21,7 @@ from kda.data.listing import Listing, Problem
 from kda.data.tables import read_table
 from kda.data.words import grades_named, means_ungraded, shortlist
 from kda.errors import DataError
+from kda.files import is_file
 
 
 def candidates(path: Path, labels: Labels, *, guess: bool = False) -> list[Listing]:
@@ -129,7 +130,7 @@ def _prefer_tables(tables: list[Listing], classes: Listing) -> list[Listing]:
 def _tables_in(folder: Path, labels: Labels) -> Iterator[Listing]:
     for path in children(folder):
         # `~$` marks the lock file of a workbook that is open in Excel.
-        if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and path.name[:2] != "~$":
+        if path.suffix.lower() in TABLE_SUFFIXES and is_file(path) and path.name[:2] != "~$":
             try:
                 yield read_table(path, labels)
             except NotATableError:

@@ -8,6 +8,7 @@ from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem
 from kda.data.sets import Split
 from kda.data.words import means_ungraded, split_named
+from kda.files import is_folder
 from kda.reading import looks_like_image, walk
 from kda.reading.folders import is_litter
 
@@ -33,7 +34,7 @@ def children(folder: Path) -> list[Path]:
 
 def subfolders(folder: Path) -> list[Path]:
     """The folders among `children`."""
-    return [path for path in children(folder) if path.is_dir()]
+    return [path for path in children(folder) if is_folder(path)]
 
 
 def images_under(folder: Path) -> list[Path]:

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 from kda.data.sets import Side
 from kda.data.words import side_named, squeeze
-
-Role = TypeVar("Role", bound=str)
 
 _MOST_WORDS = 8
 _KL = r"(kl|kellgren(and)?lawrence)"
@@ -105,7 +102,7 @@ def side_column(header: Sequence[str], columns: Sequence[int]) -> int:
     return _settled({"side": known}, header)["side"]
 
 
-def _settled(claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
+def _settled[Role: str](claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
     for role, found in claims.items():
         if len(found) > 1:
             first, second = (header[column] for column in found[:2])

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ValidationError
 
 from kda.card import Task
 from kda.errors import DataError
+from kda.files import is_file
 
 NOTE_NAME = ".kda-set.json"
 
@@ -25,7 +26,7 @@ class Note(BaseModel):
 def read_note(folder: Path) -> Note:
     """The note in `folder`, or one that says nothing."""
     path = folder / NOTE_NAME
-    if not path.is_file():
+    if not is_file(path):
         return Note()
     try:
         return Note.model_validate_json(path.read_bytes())

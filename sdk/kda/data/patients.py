@@ -69,7 +69,7 @@ def dicom_identity(path: Path) -> tuple[str | None, str | None]:
     return None if is_blank(patient) else patient, study or None
 
 
-def tagged_side(header: "Dataset") -> Side | None:
+def tagged_side(header: Dataset) -> Side | None:
     """The one side that a film's tags name, if they do."""
     from kda.reading.dicom.anatomy import lateralities
 
@@ -78,7 +78,7 @@ def tagged_side(header: "Dataset") -> Side | None:
     return "left" if sides == ["left"] else "right" if sides == ["right"] else None
 
 
-def dicom_header(path: Path) -> "Dataset | None":
+def dicom_header(path: Path) -> Dataset | None:
     """A DICOM file's attributes. Read them `quietly`, as pydicom's warnings quote values."""
     if format_of(path) != "DICOM":
         return None

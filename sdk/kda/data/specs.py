@@ -13,7 +13,7 @@ from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
 from kda.data.notes import read_note
 from kda.errors import DataError
-from kda.files import data_folder
+from kda.files import data_folder, exists
 
 Spec = str | os.PathLike[str]
 
@@ -55,14 +55,14 @@ def address(spec: Spec) -> Address:
         raise DataError("The set's name is empty; give a name, a folder or a table.")
     with reporting(text):
         base, _, ending = text.rpartition(":")
-        if base and not Path(text).exists() and (ending in MEXP1_SPLITS or base == "mexp1"):
+        if base and not exists(Path(text)) and (ending in MEXP1_SPLITS or base == "mexp1"):
             text, variant = base, ending
         public = PUBLIC_SETS.get(text.lower())
         stored = data_folder() / (public.name if public else text)
-        if is_name(text) and stored.exists():
+        if is_name(text) and exists(stored):
             return Address(absolute(stored), stored.name, public, variant)
         path = absolute(text)
-        if path.exists():
+        if exists(path):
             return Address(path, path.stem if path.is_file() else path.name, public, variant)
     if public:
         raise DataError(f"{public.name} is not in {data_folder()}; {public.remedy}.")

@@ -19,7 +19,7 @@ from kda.data.specs import Address, Spec, absolute, is_name, reporting
 from kda.data.staging import staging
 from kda.data.tables import write_table
 from kda.errors import DataError, UsageError
-from kda.files import data_folder
+from kda.files import data_folder, exists
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ def list_sets() -> tuple[StoredSet, ...]:
     """Describe each folder in the data folder, in order of name. No image is decoded."""
     home = absolute(data_folder())
     with reporting(home):
-        folders = subfolders(home) if home.exists() else []
+        folders = subfolders(home) if exists(home) else []
     return tuple(map(_describe, folders))
 
 
@@ -76,7 +76,7 @@ def add_set(
     source, home = absolute(path), absolute(data_folder())
     target = home / (public.name if public else name)
     with reporting(home):
-        if not source.exists():
+        if not exists(source):
             raise DataError(f"There is no file or folder {source}; give a folder, table or zip.")
         if target.exists() or target.is_symlink():
             raise DataError(f"{target} already exists; choose another name, or move it away.")

@@ -35,5 +35,5 @@ def _holds(terms: list[str], text: str) -> bool:
         codecs = [charset.python_encoding[term] for term in terms]
         encoded = charset.encode_string(text, codecs)
         return charset.decode_bytes(encoded, codecs, TEXT_VR_DELIMS) == text
-    except (KeyError, UnicodeError):
+    except KeyError, UnicodeError:
         return False

@@ -41,7 +41,7 @@ def issuer(dataset: Dataset, keyword: str) -> list[Dataset]:
     """A sequence that names an assigning authority (PS3.3 10.14), or no item."""
     try:
         source = next(one for one in values(dataset, keyword) if isinstance(one, Dataset))
-    except (StopIteration, ImageError):
+    except StopIteration, ImageError:
         return []
     item = Dataset()
     if local := text(source, "LocalNamespaceEntityID"):

@@ -38,6 +38,6 @@ def decoders() -> Finding:
 def _decodes(sample: bytes) -> bool:
     try:
         pixels, expected = read(sample).stored, pattern()
-    except (ImageError, ImportError):
+    except ImageError, ImportError:
         return False
     return pixels.shape == expected.shape and np.allclose(pixels, expected, atol=_LOSSY_ERROR)

@@ -15,4 +15,4 @@ def defined(value: Values | float) -> float | None:
 def ratio(part: ArrayLike, whole: ArrayLike) -> Values:
     """Undefined for 0 / 0, with no warning."""
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.divide(part, whole))
+        return np.asarray(np.asarray(part) / np.asarray(whole))

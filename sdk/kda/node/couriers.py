@@ -12,7 +12,7 @@ from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from kda.errors import KdaError
-from kda.files import replacing
+from kda.files import exists, replacing
 from kda.node import outbox
 from kda.node.addresses import Destination
 from kda.node.disk import sync
@@ -38,7 +38,7 @@ def fill_folder(state: State, folder: Path) -> float:
     if not (parcels := outbox.due(state, outbox.OUT)):
         return _POLL_SECONDS
     folder.mkdir(parents=True, exist_ok=True)
-    present = [parcel for parcel in parcels if parcel.path.exists()]
+    present = [parcel for parcel in parcels if exists(parcel.path)]
     for parcel in present:
         _place(parcel.path, folder / f"{parcel.result}{parcel.suffix}")
     sync(folder)

@@ -51,7 +51,7 @@ class Intake:
             return FullError("The node's queue is full.")
         return None
 
-    def begin(self, channel: Channel) -> "Upload":
+    def begin(self, channel: Channel) -> Upload:
         """Take a place in the queue. A short wait for one slows a sender instead of failing it.
 
         Raises:

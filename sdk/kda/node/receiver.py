@@ -63,7 +63,7 @@ class Receiver:
         self._server.stop()
         self._ae.shutdown()
 
-    def serve(self, connection: "_Connection") -> None:
+    def serve(self, connection: _Connection) -> None:
         """Run one connection to its end."""
         host = connection.client_address[0]
         if not self._admits(host):
@@ -77,7 +77,7 @@ class Receiver:
                 self._connections.release()
         connection.request.close()
 
-    def _converse(self, connection: "_Connection") -> None:
+    def _converse(self, connection: _Connection) -> None:
         connection.request.settimeout(self._settings.idle_seconds)
         connection.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._tls:

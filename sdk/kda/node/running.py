@@ -8,13 +8,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 from pynetdicom import _config
 
 from kda import allocator
 from kda.errors import ExtraError, ModelError, UsageError
 from kda.extras import install_command
+from kda.files import delete_scratch
 from kda.node import audit, couriers, models, outbox, retention, status
 from kda.node.chores import Chores
 from kda.node.grading import Grading
@@ -36,8 +37,6 @@ _GRADING = "Grading"
 _WATCHING = "Watching"
 # Building the DICOM objects holds the interpreter's lock, so more threads only cost memory.
 _MOST_THREADS = 4
-
-_Listener = TypeVar("_Listener", Receiver, WebServer)
 
 
 class Node:
@@ -110,6 +109,7 @@ class Node:
         retention.sweep(state)
         if settings.out:
             settings.out.mkdir(parents=True, exist_ok=True)
+            delete_scratch(settings.out)
         targets = {outbox.OUT: settings.out, outbox.PACS: settings.send}
         queue = Queue(state, tuple(name for name, target in targets.items() if target))
         self._intake = intake = Intake(settings, state, queue, counters)
@@ -161,7 +161,9 @@ def _configure_model(settings: Settings, state: State, supervisor: Supervisor) -
     models.configure(state, model)
 
 
-def _listen(name: str, port: int, bind: Callable[[], _Listener]) -> _Listener:
+def _listen[Listener: (Receiver, WebServer)](
+    name: str, port: int, bind: Callable[[], Listener]
+) -> Listener:
     try:
         return bind()
     except OSError as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kda.errors import UsageError
+from kda.files import exists
 from kda.node.disk import sync
 
 FORMAT = 1
@@ -82,7 +83,7 @@ class State:
         self.root = root
         self.films, self.results, self.models, self.audit = (root / name for name in FOLDERS)
         self._mutex = threading.RLock()
-        if not (root / _DATABASE).exists():
+        if not exists(root / _DATABASE):
             self._make(own)
         self._lock_file = (root / "lock").open("ab") if own else None
         self._db = sqlite3.connect(root / _DATABASE, timeout=30, check_same_thread=False)

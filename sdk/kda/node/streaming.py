@@ -42,7 +42,7 @@ class BoundedSocket(AssociationSocket):
         if self.socket and self.event_queue.empty():
             try:
                 select.select([self.socket], [], [], _SOCKET_POLL)
-            except (OSError, ValueError):
+            except OSError, ValueError:
                 return False
         return super().ready
 
@@ -110,7 +110,7 @@ class Sink(io.BytesIO):
                 implementation_version=marks.implementation_version(),
             )
             head = bytes(128) + b"DICM" + encode_file_meta(meta)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise KdaError("The request is malformed.") from None
         if not isinstance(self._message, C_STORE_RQ):
             raise KdaError("Only C-STORE may carry a data set.")

@@ -10,6 +10,8 @@ import signal
 import sys
 from pathlib import Path
 
+from kda.files import is_file
+
 _BLOCK = 4096
 
 
@@ -34,7 +36,7 @@ def ends_in_zeros(descriptor: int) -> bool:
 
 def continues(file: Path, copy: Path) -> bool:
     """Whether a file is still the one that was copied, by its length and its header."""
-    if not file.is_file() or file.stat().st_size != copy.stat().st_size:
+    if not is_file(file) or file.stat().st_size != copy.stat().st_size:
         return False
     with file.open("rb") as now, copy.open("rb") as then:
         return now.read(_BLOCK).startswith(then.read(_BLOCK).rstrip(b"\0"))

@@ -100,7 +100,7 @@ async def _receive(intake: Intake, request: Request) -> Film:
     except KdaError as error:
         headers = {"Retry-After": "30"} if isinstance(error, FullError) else None
         raise HTTPException(_STATUS_OF[type(error)], str(error), headers) from None
-    except (ClientDisconnect, TimeoutError):
+    except ClientDisconnect, TimeoutError:
         raise HTTPException(408, "The upload stopped before its end.") from None
 
 

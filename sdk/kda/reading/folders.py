@@ -49,7 +49,7 @@ def _expand(root: Path) -> Iterator[Path]:
                 continue
             with os.scandir(path) as entries:
                 children = sorted(filter(None, map(_child, entries)), reverse=True)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             yield path
             continue
         # Some network drives give every folder the inode 0.

@@ -96,7 +96,7 @@ class Radiograph:
         """
         part = self.stored[box[1] : box[3], box[0] : box[2]]
         lines = (self.tone(one[:: len(one) // _LEAP_LINES + 1]) for one in (part, part.T))
-        return [np.abs(np.diff(one)) / max(np.ptp(one), 1e-12) for one in lines]
+        return [np.abs(np.diff(one)) / np.maximum(np.ptp(one), 1e-12) for one in lines]
 
     def _is_one_grey(self) -> bool:
         # A coarse grid settles nearly every image; the bands prove the rest in little memory.

@@ -4,7 +4,7 @@ import os
 import stat
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from kda.reading.refusals import damaged
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-Source: TypeAlias = Union[str, os.PathLike[str], bytes, NDArray[Any], Image.Image, "Dataset"]
+type Source = str | os.PathLike[str] | bytes | NDArray[Any] | Image.Image | Dataset
 
 
 def read(source: Source, *, colour: bool = False, draft: bool = False) -> Radiograph:

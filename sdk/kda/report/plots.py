@@ -60,7 +60,7 @@ def marks(terms: Terms) -> list[tuple[str, str]]:
     ]
 
 
-def _plot(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
+def _plot[**P](draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, bytes]:
     """Make a function that draws on axes return SVG, whatever the user's matplotlib settings."""
 
     @wraps(draw)

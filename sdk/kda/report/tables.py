@@ -37,7 +37,7 @@ class Agreement:
     @classmethod
     def of(
         cls, label: str, first: _Grades, second: _Grades, groups: Sequence[str], terms: Terms
-    ) -> "Agreement":
+    ) -> Agreement:
         """Score the knees for which neither grade is None."""
         rows = [row for row in zip(first, second, groups, strict=True) if None not in row]
         ours, theirs, kept = zip(*rows, strict=True) if rows else ((), (), ())

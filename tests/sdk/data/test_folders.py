@@ -15,6 +15,14 @@ def test_class_folders_in_any_spelling(tmp_path):
     assert load_set(labelled) is labelled
 
 
+@pytest.mark.parametrize("name", ["test", "labels.csv"])
+def test_what_cannot_be_looked_at_is_not_taken_for_absent(tmp_path, name):
+    files(tmp_path, "train/0/a.png", "val/2/b.png")
+    (tmp_path / name).symlink_to("x" * 300)  # it fails as a closed folder does, even for root
+    with pytest.raises(DataError, match=f"{name} cannot be used"):
+        load_set(tmp_path)
+
+
 def test_split_folders_are_kept(tmp_path):
     labelled = load_set(files(tmp_path, "Train/0/a.png", "VALID/2/b.png", "test/2/c.png"))
     assert parts(labelled) == {"a.png": "train", "b.png": "val", "c.png": "test"}

@@ -36,7 +36,7 @@ def draft_jpeg_2000(stream: bytes, layout: Layout) -> Pixels | None:
         return None
     try:
         low = np.asarray(_Reduced(io.BytesIO(stream)))
-    except (OSError, ValueError):  # such as too few levels
+    except OSError, ValueError:  # such as too few levels
         return None
     # Pillow fills its type from the top bit down, and makes it unsigned.
     low = low >> (8 * low.itemsize - header.precision)

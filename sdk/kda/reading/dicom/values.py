@@ -36,7 +36,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     """The attribute's values, if they are all numbers of a size that means something."""
     try:
         found = [float(value) for value in values(dataset, keyword)]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return []
     if not all(abs(value) <= _LARGEST for value in found):
         return []
