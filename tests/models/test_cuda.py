@@ -1,5 +1,6 @@
 """What only a GPU can show. The other tests of training use it too, where there is one."""
 
+import copy
 import statistics
 import warnings
 from dataclasses import replace
@@ -10,9 +11,11 @@ import pytest
 import torch
 
 from kda import Grader
-from kda_models import adapt, device
+from kda_models import adapt, device, make_recipe
 from kda_models.loop import _Trainer
 from kda_models.methods import ADAPTATIONS
+from kda_models.network import Network
+from kda_models.replay import Replayed
 from kda_models.strong_views import OPERATIONS
 from tests.tiny import RECIPE
 
@@ -77,3 +80,40 @@ def test_the_host_does_not_wait_for_the_gpu_at_each_step(method, tiny_sets, monk
 
     assert any(waits), "the end of an epoch waits, so some must be seen"
     assert statistics.median(map(len, waits)) == 0, waits[2:5]
+
+
+@pytest.mark.parametrize("frozen", [0, 2])
+@pytest.mark.parametrize("sizes", [[8], [8, 8], [8, 7]])
+def test_a_replayed_network_learns_as_a_plain_one(sizes, frozen):
+    """Each step passes batches of these sizes, and only then goes backward."""
+    plain = device.on_device(Network(RECIPE.architecture, "random")).train()
+    plain.freeze(frozen)
+    twin = copy.deepcopy(plain)
+    replayed = Replayed(twin)
+    steps = [[torch.rand(size + odd, 1, 48, 64).cuda() for size in sizes] for odd in (0, 1, 0, 0)]
+
+    for network, forward in ((plain, plain), (twin, replayed)):
+        optimiser = torch.optim.SGD(network.parameters(), 0.1)
+        for step, batches in enumerate(steps):
+            network.coarse = step == 2
+            kind = device.compute_type(batches[0].device)
+            with torch.autocast("cuda", kind, cache_enabled=False):
+                outputs = [one for batch in batches for one in forward(batch)]
+            sum((one - 1).square().mean() for one in outputs).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+
+    assert len(replayed._passes) == 3
+    torch.testing.assert_close(twin.state_dict(), plain.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+def test_a_gpu_without_bf16_trains_in_fp16(tiny_sets, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
+    device.compute_type.cache_clear()
+    try:
+        assert device.compute_type(device.training_device()) == torch.float16
+        run = adapt(*tiny_sets, recipe=make_recipe(RECIPE, epochs=8), weights="random")
+    finally:
+        device.compute_type.cache_clear()
+
+    assert run.log[-1]["loss"] < run.log[0]["loss"]

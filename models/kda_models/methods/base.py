@@ -18,6 +18,7 @@ from kda_models.losses import classification_loss
 from kda_models.material import Domain, Material
 from kda_models.network import Network
 from kda_models.recipes import Recipe
+from kda_models.replay import Replayed
 from kda_models.schedule import Schedule
 
 
@@ -71,6 +72,7 @@ class Method:
         self.network = network
         self.recipe = recipe
         self.material = material
+        self._replayed = Replayed(network)
 
     @classmethod
     def unsupervised(cls) -> bool:
@@ -176,4 +178,4 @@ class Method:
     def forward(self, images: Tensor) -> Sequence[Tensor]:
         """The logits and features of the images as they are."""
         with fast_arithmetic(images.device):
-            return distributed.shared(self.network, images)
+            return distributed.shared(self._replayed, images)
