@@ -75,6 +75,16 @@ def test_a_faint_axis_is_refused_over_the_joint_and_not_beside_it(grader, film, 
     assert ruled((60, 0), (70, 1023)).status == "graded"
 
 
+@pytest.mark.parametrize("grey", [0, 255])
+@pytest.mark.parametrize("degrees", range(0, 180, 15))
+def test_a_line_is_refused_at_any_angle(grader, film, degrees, grey):
+    middle = np.reshape(FRAME, (2, 2)).mean(axis=0)
+    reach = 400 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
+    ends = np.array([middle - reach, middle + reach], int).tolist()
+
+    assert "drawn over" in grader.grade(cv2.line(film.copy(), *ends, grey, 1, cv2.LINE_AA)).reason
+
+
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_a_slant_is_left_alone_then_levelled_then_refused(grader, film, sign):
     def slanted(degrees):
