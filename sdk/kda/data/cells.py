@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from kda.data import limits
+from python_calamine import CellError
+
+from kda.data import headers, limits
 from kda.data.limits import HEADER_SEARCH_ROWS, check_limit
 from kda.data.workbooks import WORKBOOK_SUFFIXES, Sheet, read_sheets
 from kda.errors import DataError
@@ -41,6 +43,17 @@ def read_rows(table: Path, is_header: HeaderTest) -> list[Row]:
     for _ in _filled(table, _text_rows(table, start, delimiter)):
         pass
     return list(_filled(table, _text_rows(table, start, delimiter)))
+
+
+def has_header(table: Path, is_header: HeaderTest) -> bool:
+    """Whether a file can be read as far as such a header."""
+    try:
+        check_limit(table, table.stat().st_size, limits.MAX_TABLE_BYTES, "bytes")
+        is_workbook = table.suffix.lower() in WORKBOOK_SUFFIXES
+        (_workbook_rows if is_workbook else _text_header)(table, is_header)
+    except DataError:
+        return False
+    return True
 
 
 def _filled(table: Path, rows: Iterable[Row]) -> Iterator[Row]:
@@ -85,13 +98,17 @@ def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
 
 
 def _workbook_rows(table: Path, is_header: HeaderTest) -> Iterator[Row]:
-    sheets = read_sheets(table)
-    found = {name: rows for name, sheet in sheets if (rows := _from_header(sheet, is_header))}
-    if len(found) > 1:
-        raise DataError(f"{table} has grades on several sheets ({', '.join(found)}); keep one.")
+    sheets = {
+        name: sheet
+        for name, sheet in read_sheets(table)
+        if _from_header(sheet, headers.is_clinical_header)
+    }
+    found = [rows for sheet in sheets.values() if (rows := _from_header(sheet, is_header))]
     if not found:
         raise NotATableError(table)
-    return found.popitem()[1]
+    if len(sheets) > 1:
+        raise DataError(f"{table} has grades on several sheets ({', '.join(sheets)}); keep one.")
+    return found[0]
 
 
 def _from_header(sheet: Sheet, is_header: HeaderTest) -> Iterator[Row] | None:
@@ -103,6 +120,8 @@ def _from_header(sheet: Sheet, is_header: HeaderTest) -> Iterator[Row] | None:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, CellError):
+        return cell.value
     # A workbook keeps every number as a float, patient 9000099 included.
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))

@@ -18,7 +18,7 @@ from kda.data.folders import (
 from kda.data.known import PublicSet, recognise
 from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
-from kda.data.tables import read_table
+from kda.data.tables import is_clinical_table, read_table
 from kda.data.words import grades_named, means_ungraded, shortlist
 from kda.errors import DataError
 from kda.files import is_file
@@ -88,6 +88,8 @@ def choose(
         _take_ungraded(listing, path)
     if path not in (listing.source, listing.folder):
         _note_outsiders(listing, path)
+    if listing.source.is_dir():
+        _note_clinical_tables(listing, path)
     return listing
 
 
@@ -128,15 +130,27 @@ def _prefer_tables(tables: list[Listing], classes: Listing) -> list[Listing]:
 
 
 def _tables_in(folder: Path, labels: Labels) -> Iterator[Listing]:
+    for path in _table_files(folder):
+        try:
+            yield read_table(path, labels)
+        except NotATableError:
+            continue
+        except DataError as error:
+            yield Listing(path, labels, errors=[Problem("layout", str(error))])
+
+
+def _table_files(folder: Path) -> Iterator[Path]:
     for path in children(folder):
         # `~$` marks the lock file of a workbook that is open in Excel.
         if path.suffix.lower() in TABLE_SUFFIXES and is_file(path) and path.name[:2] != "~$":
-            try:
-                yield read_table(path, labels)
-            except NotATableError:
-                continue
-            except DataError as error:
-                yield Listing(path, labels, errors=[Problem("layout", str(error))])
+            yield path
+
+
+def _note_clinical_tables(listing: Listing, top: Path) -> None:
+    for folder in dict.fromkeys([top, listing.source]):
+        for table in filter(is_clinical_table, _table_files(folder)):
+            message = f"The grades in {table} are left out; to use them, give its own path."
+            listing.warnings.append(Problem("layout", message))
 
 
 def _note_differences(table: Listing, classes: Listing) -> None:

@@ -34,7 +34,7 @@ _VISIT = {
     "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)",),
     "date": (rf"{_EXAM}date|dateof{_EXAM}", r"date"),
 }
-# These are the side only if their cells are sides.
+_LOOSE_GRADE = re.compile(r"KL|(?i:kellgren|grade|(?<![a-z])k\W?l(?![a-z]))")
 _LOOSE_SIDE = re.compile(
     r"(affected|index|graded|imaged|examined|study|target|body)?(side|knee|leg|limb|laterality)*"
     r"(l(eft)?(or)?r(ight)?|r(ight)?(or)?l(eft)?)?"
@@ -62,12 +62,12 @@ def _claim(role: str, name: str) -> int:
 
 def roles(header: Sequence[str]) -> dict[str, int]:
     """The column of each role present. Raises `ValueError` if two columns claim one role."""
-    return _settled({role: columns_for(role, header) for role in _ROLES}, header)
+    return settled({role: columns_for(role, header) for role in _ROLES}, header)
 
 
 def visit_roles(header: Sequence[str]) -> dict[str, int]:
     """Likewise for `accession` and `date`."""
-    return _settled({role: columns_for(role, header) for role in _VISIT}, header)
+    return settled({role: columns_for(role, header) for role in _VISIT}, header)
 
 
 def sided_grades(header: Sequence[str]) -> dict[Side, int]:
@@ -84,25 +84,26 @@ def sided_grades(header: Sequence[str]) -> dict[Side, int]:
             side, rest = side_named(word), "".join(words[:at] + words[at + 1 :])
             if side and _claim("grade", rest) > plain and column not in claims[side]:
                 claims[side].append(column)
-    return {} if plain and not all(claims.values()) else _settled(claims, header)
+    return {} if plain and not all(claims.values()) else settled(claims, header)
 
 
-def side_column(header: Sequence[str], columns: Sequence[int]) -> int:
-    """Of unclaimed columns that hold only sides, the one that says which knee is graded.
-
-    Raises:
-        ValueError: The headers do not tell. Ignoring one could give a label to the other knee.
-    """
-    known = [column for column in columns if _LOOSE_SIDE.fullmatch(squeeze(header[column]))]
-    if not known:
-        raise ValueError(
-            f"'{header[columns[0]]}' holds sides; call it 'side' if it says which knee is graded, "
-            "or else add an empty column 'side'"
-        )
-    return _settled({"side": known}, header)["side"]
+def is_vague(name: str) -> bool:
+    """Whether a header has only the weakest claim to the grade, as `label` has."""
+    return _claim("grade", name) == 1
 
 
-def _settled[Role: str](claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
+def may_be_grade(name: str) -> bool:
+    """Whether a header speaks of grades, as `KL (final)` and `V00XRKL` do, and of no reader's."""
+    return bool(_LOOSE_GRADE.search(name)) and not is_reader(name)
+
+
+def may_be_side(name: str) -> bool:
+    """Whether a header says which knee is graded, if its cells are sides."""
+    return bool(_LOOSE_SIDE.fullmatch(squeeze(name)))
+
+
+def settled[Role: str](claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
+    """The one column that claims each role. Raises `ValueError` if two do."""
     for role, found in claims.items():
         if len(found) > 1:
             first, second = (header[column] for column in found[:2])

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from kda.data import headers
-from kda.data.cells import NotATableError, Row, read_rows
+from kda.data import headers, unclaimed
+from kda.data.cells import NotATableError, Row, has_header, read_rows
 from kda.data.finding import FileFinder
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
 from kda.data.matching import FilmMatcher
 from kda.data.sets import Split
-from kda.data.words import are_sides, is_blank, parse_side, side_named, split_named, squeeze
+from kda.data.words import is_blank, parse_side, side_named, split_named, squeeze
 from kda.errors import DataError
 
 
@@ -48,6 +48,13 @@ def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listin
         message = f"{len(nameless):,} row(s) of {table} name no patient, though others do."
         listing.warnings.append(Problem("layout", message, nameless))
     return listing
+
+
+def is_clinical_table(table: Path) -> bool:
+    """Whether a file is a table of grades that only `read_table(clinical=True)` takes."""
+    return has_header(table, headers.is_clinical_header) and not has_header(
+        table, headers.is_header
+    )
 
 
 def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> None:
@@ -89,10 +96,7 @@ class _RowReader:
         self._labels = labels.taken_from(
             said["grade"] for _, cells in rows for said in self._knees(cells)
         )
-        if self._labels.task == "knee" and not self._sided and "side" not in self._roles:
-            free = (at for at in range(len(header)) if at not in self._roles.values())
-            if sides := [at for at in free if are_sides(_cell(cells, at) for _, cells in rows)]:
-                self._roles["side"] = headers.side_column(header, sides)
+        self._look_at_unclaimed(header, rows)
         self.listing = Listing(table, self._labels)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}
@@ -114,6 +118,25 @@ class _RowReader:
                 self._read_knee(number, cells, said)
             elif "file" not in said:
                 self.skipped += 1
+
+    def _look_at_unclaimed(self, header: Sequence[str], rows: Sequence[Row]) -> None:
+        roles, sided = self._roles, self._sided
+        taken = {*roles.values(), *sided.values()}
+        free = {
+            at: [_cell(cells, at) for _, cells in rows]
+            for at in range(len(header))
+            if at not in taken
+        }
+        if "split" not in roles and (at := unclaimed.split_column(header, free)) is not None:
+            roles["split"] = at
+        if self._labels.task != "knee":
+            return
+        if not sided and "side" not in roles:
+            at = unclaimed.side_column(header, free)
+            roles |= {} if at is None else {"side": at}
+        grades = header[next(iter(sided.values())) if sided else roles["grade"]]
+        if len(sided) == 1 or headers.is_vague(grades):
+            unclaimed.check_no_rival(header, free, grades)
 
     def _names_files(self, header: Sequence[str], rows: Sequence[Row]) -> bool:
         """Beside a patient's number, `name` is the patient's unless some file is called so."""

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -114,16 +114,13 @@ def side_named(text: str) -> Side | None:
     return _SIDES.get(squeeze(text).removesuffix("knee"))
 
 
-def are_sides(cells: Iterable[str]) -> bool:
-    """Whether `parse_side` takes every cell, and some name a side."""
-    try:
-        return any(set(map(parse_side, cells)))
-    except ValueError:
-        return False
+def is_side(text: str) -> bool:
+    """Whether `text` names one side, or both."""
+    return bool(side_named(text) or _BOTH.fullmatch(squeeze(text)))
 
 
 def parse_side(text: str) -> Side | None:
     """The side that `text` names; None if blank or both. Raises `ValueError` otherwise."""
-    if not (side := side_named(text)) and not is_blank(text) and not _BOTH.fullmatch(squeeze(text)):
+    if not (is_side(text) or is_blank(text)):
         raise ValueError(f"'{text}' is not a side; use left or right")
-    return side
+    return side_named(text)

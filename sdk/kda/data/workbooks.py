@@ -64,9 +64,11 @@ def _column_number(letters: bytes) -> int:
 def _cells(table: Path, sheet: CalamineSheet) -> Sheet:
     last_row, last_column = sheet.end or (0, 0)
     check_limit(table, (last_row + 1) * (last_column + 1), limits.MAX_TABLE_CELLS, "cells")
-    rows = sheet.to_python(skip_empty_area=False)
-    # A patient's cell is often merged down over both knees' rows, and stored only in the first.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-        for row in rows[top + 1 : bottom + 1]:
-            row[left : left + 1] = rows[top][left : left + 1]
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    # A merged cell is stored only in its first place: a patient over both knees' rows, or a grade
+    # across both knees' columns. What spreads across from the first column is a heading.
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        span = slice(left, (right if left else left) + 1)
+        for row in rows[top : bottom + 1]:
+            row[span] = rows[top][left : left + 1] * len(row[span])
     return rows

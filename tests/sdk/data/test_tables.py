@@ -167,3 +167,79 @@ def test_the_row_limit(table, monkeypatch):
     assert len(load_set(table("file,grade\na,1\nb,1\n")).samples) == 2
     with pytest.raises(DataError, match="limit of 2 rows"):
         load_set(table("file,grade\na,1\nb,1\n17,1\n"))
+
+
+@pytest.mark.parametrize("vague", ["label", "Class", "severity"])
+@pytest.mark.parametrize("name", ["KL grade (consensus)", "Radiologist KL", "V00XRKL", "k-l final"])
+def test_a_vague_header_does_not_displace_a_column_of_kl_grades(table, vague, name):
+    rows = "a,0,0\nb,2,1\n17,4,1\n"
+
+    with pytest.raises(DataError, match=f"both '{vague}' and .* hold grades"):
+        load_set(table(f"file,{name},{vague}\n{rows}"))
+    assert graded(load_set(table(f"file,KL,{vague}\n{rows}"))) == CLEAN
+    assert graded(load_set(table(f"file,{vague},weekly falls\n{rows}"))) == CLEAN
+
+
+@pytest.mark.parametrize("other", ["KL right (final)", "KL rigth"])
+def test_one_knees_column_is_not_dropped_for_its_header(table, other):
+    with pytest.raises(DataError, match=r"both 'KL left' and 'KL rig"):
+        load_set(table(f"file,KL left,{other}\na,0,1\nb,2,3\n"))
+
+
+@pytest.mark.parametrize("name", ["Train/Test", "dataset", "phase"])
+def test_a_column_of_splits_is_the_split_under_any_header(table, name):
+    labelled = load_set(table(f"file,KL,{name}\na,0,Train\nb,2,val\n17,4,TEST\n"))
+
+    assert [one.split for one in labelled.samples if one.grade == 4] == ["test"]
+    with pytest.raises(DataError, match="row 4: 'tset' is not a split"):
+        load_set(table(f"file,KL,{name}\na,0,train\nb,2,val\n17,4,tset\n"))
+
+
+def test_two_columns_of_splits_are_ambiguous(table):
+    with pytest.raises(DataError, match="both 'fold 1' and 'fold 2' could be the split"):
+        load_set(table("file,KL,fold 1,fold 2\na,0,train,test\nb,2,test,train\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Affected side", r"row 4: 'L\+R' is not a side"), ("operated", "'operated' holds sides")],
+)
+def test_one_odd_cell_does_not_hide_a_column_of_sides(table, name, cause):
+    with pytest.raises(DataError, match=cause):
+        load_set(table(f"file,KL,{name}\na,0,L\nb,2,R\n17,4,L+R\n"))
+
+
+@pytest.mark.parametrize("header", [["MRN", "KL right", "KL left"], ["file", "KL_R", "KL_L"]])
+def test_a_sheet_of_another_layout_is_not_passed_over(table, tmp_path, header):
+    sheets = {"new": [header, ["b", 2, 1]], "old": [["file", "label"], ["a", 0]]}
+
+    with pytest.raises(DataError, match=r"several sheets \(new, old\)"):
+        load_set(workbook(tmp_path / "labels.xlsx", **sheets))
+
+
+def test_a_broken_formula_is_an_error_as_in_text(table, tmp_path):
+    rows = [["file", "KL right", "KL left"], ["a", "#N/A", 1], ["b", "#REF!", 1]]
+
+    with pytest.raises(DataError, match="row 3: '#REF!' is not a KL grade"):
+        load_set(workbook(tmp_path / "labels.xlsx", grades=rows))
+
+
+def test_a_grade_merged_across_is_both_knees(table, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Knees"], ["file", "KL right", "KL left"], ["a", 2], ["b", 0, 1]):
+        book.active.append(row)
+    book.active.merge_cells("A1:C1")
+    book.active.merge_cells("B3:C3")
+    book.save(tmp_path / "labels.xlsx")
+
+    samples = load_set(tmp_path / "labels.xlsx").samples
+    assert {one.side for one in samples if one.grade == 2} == {"left", "right"}
+
+
+def test_a_folder_says_that_its_table_by_side_is_left_out(table, tmp_path, caplog):
+    table("file,KL left,KL right\na,0,1\n")
+    (tmp_path / "ages.csv").write_text("file,age\na,60\n")
+
+    assert len(load_set(tmp_path, ungraded=True).pool) == 3
+    assert "labels.csv are left out" in caplog.text
+    assert "ages.csv" not in caplog.text
