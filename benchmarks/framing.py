@@ -44,6 +44,11 @@ def altered(film, box, random):
         yield f"Turned by {degrees}", cv2.warpAffine(film, turn, film.shape[::-1])
     axis = (middle[0] - 5, 0), (middle[0] + 5, len(film))
     yield "Axis drawn", cv2.line(film.copy(), *axis, 255, 1, cv2.LINE_AA)
+    for name, spread in (("Level line drawn", 0.07), ("Oblique line drawn", 10)):
+        angle, through = random.normal(0, spread), middle + random.uniform(-0.1, 0.1, 2) * side
+        reach = 3 * side * np.array([np.cos(angle), np.sin(angle)])
+        ends = np.array([through - reach, through + reach], int).tolist()
+        yield name, cv2.line(film.copy(), *ends, 255, 1, cv2.LINE_AA)
     yield "Gamma 0.6", 255 * (film / 255) ** 0.6
     yield "Sharpened", 2.0 * film - cv2.GaussianBlur(film, (0, 0), side / 100)
 

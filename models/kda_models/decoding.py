@@ -174,4 +174,4 @@ def _announce(name: str, knees: Knees) -> None:
     if knees.refused:
         reason = Counter(reason for _, reason in knees.refused).most_common(1)[0][0]
         left_out = f", {len(knees.refused)} refused and left out. The commonest reason: {reason}"
-    console.print(f"{name}: {len(knees)} images{left_out}")
+    console.print(f"{name}: {len(knees.fingerprints)} images{left_out}")

@@ -1,4 +1,4 @@
-"""How kda's DICOM objects are named and marked, and how they are known again."""
+"""How kda's DICOM objects and overlays are named and marked, and how they are known again."""
 
 import hashlib
 import json
@@ -10,6 +10,8 @@ from kda.extras import DISTRIBUTION
 
 MANUFACTURER = "kda"
 OWN_OUTPUT = "The input is one of kda's own results."
+OVERLAY_KEY = "kda overlay"
+"""The keyword of a text chunk in each PNG overlay."""
 MODEL_NAME = "kda knee grader"
 IMPLEMENTATION_CLASS = "2.25.274673574332714401080943702134939756962"
 """Tells kda from other programs, in associations and files (PS3.7 D.3.3.2)."""

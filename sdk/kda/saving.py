@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from kda import dicom_out
+from kda import dicom_out, marks
 from kda.errors import ImageError, UsageError
 from kda.files import write_new
 from kda.grader import Grader
@@ -113,8 +113,9 @@ def _made(folder: Folder | None) -> Path | None:
 
 
 def _write_picture(folder: Path, number: int, film: Radiograph, result: Result) -> Path:
-    content = io.BytesIO()
-    Image.fromarray(draw(film, result)).save(content, "PNG", compress_level=3)
+    content, text = io.BytesIO(), PngImagePlugin.PngInfo()
+    text.add_text(marks.OVERLAY_KEY, marks.software())
+    Image.fromarray(draw(film, result)).save(content, "PNG", compress_level=3, pnginfo=text)
     stem = f"{number:05d}-{Path(result.input).stem[:_LONGEST_STEM]}"
     stems = itertools.chain([stem], (f"{stem}-{again}" for again in itertools.count(2)))
     names = (folder / f"{one}{_OVERLAY}" for one in stems)

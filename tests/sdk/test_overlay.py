@@ -161,3 +161,12 @@ def test_the_command_names_each_picture(kda_command, tmp_path):
     pictures = [json.loads(line)["overlay"] for line in out.splitlines()]
     assert (code, pictures[1], Image.open(pictures[0]).size) == (1, None, (1024, 1024))
     assert kda_command("grade", "knee.png", *options, "knee.png")[0] == 2
+
+
+def test_an_overlay_is_never_graded_as_a_film(grader, tmp_path):
+    ((_, picture),) = write_overlays(grader, [save_knee(tmp_path / "knee.png")], tmp_path)
+    renamed = picture.rename(tmp_path / "film.png")
+
+    with Image.open(renamed) as opened:
+        for source in (renamed, renamed.read_bytes(), opened):
+            assert "kda's own results" in grader.grade(source).reason

@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
@@ -64,7 +65,7 @@ def _column_number(letters: bytes) -> int:
 def _cells(table: Path, sheet: CalamineSheet) -> Sheet:
     last_row, last_column = sheet.end or (0, 0)
     check_limit(table, (last_row + 1) * (last_column + 1), limits.MAX_TABLE_CELLS, "cells")
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A merged cell is stored only in its first place: a patient over both knees' rows, or a grade
     # across both knees' columns. What spreads across from the first column is a heading.
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():

@@ -5,6 +5,8 @@ import io
 import numpy as np
 from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
+from kda import marks
+from kda.errors import RefusalError
 from kda.reading import jpeg, png
 from kda.reading.arrays import read_array
 from kda.reading.limits import check_pixels
@@ -63,6 +65,8 @@ def read_pil(image: Image.Image, colour: bool) -> Radiograph:
 
 def _check(image: Image.Image) -> None:
     check_pixels(*image.size)
+    if marks.OVERLAY_KEY in image.info:
+        raise RefusalError(marks.OWN_OUTPUT)
     if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
         raise several_frames(frames)
 

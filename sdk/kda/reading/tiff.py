@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from kda.errors import ImageError
 from kda.reading.arrays import read_array
@@ -59,6 +59,9 @@ def _pixels(page: tifffile.TiffPage) -> tuple[Pixels, bool]:
     pixels = page.asarray(maxworkers=1)
     if page.axes.startswith("S"):
         pixels = np.moveaxis(pixels, 0, 2)
+    # Associated alpha is multiplied in already, and an unspecified sample is not alpha (TIFF 6.0).
+    if page.extrasamples in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNSPECIFIED,)):
+        pixels = pixels[..., :-1]
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         return np.asarray(page.colormap.T[pixels]), False
     if page.photometric in (*_GREY, PHOTOMETRIC.RGB):

@@ -184,3 +184,12 @@ def test_png_with_too_few_rows():
 def test_huge_png_is_refused_from_its_header():
     with pytest.raises(RefusalError, match="50000 x 60000, above the limit"):
         read(png_file(50_000, 60_000, b""))
+
+
+@pytest.mark.parametrize("kind", ["assocalpha", "unspecified"])
+@pytest.mark.parametrize(("photometric", "channels"), [("rgb", 3), ("minisblack", 1)])
+def test_only_a_tiffs_straight_alpha_is_multiplied_in(kind, photometric, channels):
+    samples = np.dstack([*[GREY] * channels, np.maximum(GREY, GREY[::-1])])
+    data = tiff(samples, photometric=photometric, extrasamples=[kind])
+
+    assert (read(data).stored == GREY).all()
