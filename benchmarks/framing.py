@@ -83,8 +83,10 @@ if __name__ == "__main__":
         print(model or "Bundled")
         for name, rows in changes(kda.Grader(model), sorted(options.films.iterdir())).items():
             grades, severities = np.array(rows)[~np.isnan(rows)[:, 0]].T
-            print(
-                f"  {name:22} {len(grades)} of {len(rows)} graded; {np.mean(grades != 0):.1%} "
-                f"changed, {np.sum(abs(grades) > 1)} by two or more; severity "
-                f"{severities.mean():+.2f}"
-            )
+            line = f"  {name:22} {len(grades)} of {len(rows)} graded"
+            if len(grades):
+                line += (
+                    f"; {np.mean(grades != 0):.1%} changed, {np.sum(abs(grades) > 1)} by two or "
+                    f"more; severity {severities.mean():+.2f}"
+                )
+            print(line)
