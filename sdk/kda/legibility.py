@@ -12,21 +12,39 @@ from kda.locator import Joint
 from kda.reading import Radiograph
 from kda.windows import Window
 
-# Each limit lies beyond every public training image, but for two that a line or a rod crosses.
+# Each limit lies beyond every public training image, but for three that a line or a rod crosses.
 _MOST_CLIPPED = 0.3
 _MOST_HOLES = 0.002
 _MOST_SEAMS = 0.25
 _MOST_IN_LINE = 0.65, 0.85  # upright, then level, as the shin's own edge nearly is
-_MOST_ALONG_A_STROKE = 0.6
 _MOST_DEGREES = 23
 _LEAST_SHARPNESS = 1.4
 
 _SEAM, _EDGE = 0.6, 0.18  # of the joint's range of greys
 _NATURAL_DEGREES = 10
 _FRAME_PIXELS = 96
-_STROKE_VIEW = 144, 128
-_STROKE_SHARE = 0.04  # of that view's pixels, those that stand out most
 _LEAST_STROKE = 3  # grey levels
+
+
+class _Pen(NamedTuple):
+    """How to look for drawn lines of one thickness.
+
+    Attributes:
+        view: The width and height at which the middle of the joint is seen.
+        median: The side of the median filter that erases such a line.
+        marked: The share of the pixels that count, being those that it changes most.
+        angles: How many directions are tried.
+        most: The share of a line's way across that they may cover.
+    """
+
+    view: tuple[int, int]
+    median: int
+    marked: float
+    angles: int
+    most: float
+
+
+_PENS = _Pen((144, 128), 5, 0.04, 180, 0.6), _Pen((72, 64), 7, 0.1, 90, 0.82)
 
 
 class JointLine(NamedTuple):
@@ -68,7 +86,8 @@ def illegible(
             "The joint's greys leap between white and black: it is drawn over, or the image's bit "
             "depth or sign is wrong."
         )
-    if any(map(_ruled, leaps, _MOST_IN_LINE, strict=True)) or _stroked(pixels):
+    ruled = any(map(_ruled, leaps, _MOST_IN_LINE, strict=True))
+    if ruled or any(_stroked(pixels, pen) for pen in _PENS):
         return "A straight line crosses the joint; send the film without anything drawn over it."
     if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."
@@ -90,20 +109,18 @@ def _ruled(leaps: NDArray[np.float32], most: float) -> bool:
     return bool((edged & near).sum() > most * count)
 
 
-def _stroked(pixels: NDArray[np.uint8]) -> bool:
-    """Whether a thin straight line, at any angle, stands out along most of its way across."""
-    margin = pixels.shape[1] // 8
-    view = cv2.resize(pixels[:, margin:-margin], _STROKE_VIEW)
-    ridges = cv2.absdiff(view, cv2.medianBlur(view, 5))
+def _stroked(pixels: NDArray[np.uint8], pen: _Pen) -> bool:
+    """Whether a straight line, at any angle, stands out along most of its way across."""
+    margin, (width, height) = pixels.shape[1] // 8, pen.view
+    view = cv2.resize(pixels[:, margin:-margin], pen.view)
+    ridges = cv2.absdiff(view, cv2.medianBlur(view, pen.median))
     counts = cv2.calcHist([ridges], [0], None, [256], [0, 256]).cumsum()
-    usual = int(counts.searchsorted((1 - _STROKE_SHARE) * ridges.size))
+    usual = int(counts.searchsorted((1 - pen.marked) * ridges.size))
     marked = (ridges >= max(usual + 1, _LEAST_STROKE)).view(np.uint8)
-    least = int(_MOST_ALONG_A_STROKE * min(_STROKE_VIEW))
-    lines = cv2.HoughLinesWithAccumulator(marked, 1, math.pi / 180, least)
+    lines = cv2.HoughLinesWithAccumulator(marked, 1, math.pi / pen.angles, int(pen.most * height))
     _, angles, votes = lines.reshape(-1, 3).T
-    width, height = _STROKE_VIEW
     shares = votes * np.maximum(np.abs(np.cos(angles)) / height, np.abs(np.sin(angles)) / width)
-    return bool((shares > _MOST_ALONG_A_STROKE).any())
+    return bool((shares > pen.most).any())
 
 
 def _bone_about(film: Radiograph, joint: Joint) -> NDArray[np.float32]:

@@ -75,14 +75,15 @@ def test_a_faint_axis_is_refused_over_the_joint_and_not_beside_it(grader, film, 
     assert ruled((60, 0), (70, 1023)).status == "graded"
 
 
-@pytest.mark.parametrize("grey", [0, 255])
+@pytest.mark.parametrize(("grey", "width"), [(0, 1), (255, 1), (255, 2), (0, 3), (255, 4)])
 @pytest.mark.parametrize("degrees", range(0, 180, 15))
-def test_a_line_is_refused_at_any_angle(grader, film, degrees, grey):
+def test_a_line_is_refused_at_any_angle(grader, film, degrees, grey, width):
     middle = np.reshape(FRAME, (2, 2)).mean(axis=0)
     reach = 400 * np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     ends = np.array([middle - reach, middle + reach], int).tolist()
+    drawn = cv2.line(film.copy(), *ends, grey, width, cv2.LINE_AA)
 
-    assert "drawn over" in grader.grade(cv2.line(film.copy(), *ends, grey, 1, cv2.LINE_AA)).reason
+    assert grader.grade(drawn).status == "refused"
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
