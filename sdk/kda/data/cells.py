@@ -9,6 +9,7 @@ from python_calamine import CellError
 
 from kda.data import headers, limits
 from kda.data.limits import HEADER_SEARCH_ROWS, check_limit
+from kda.data.words import grades_named
 from kda.data.workbooks import WORKBOOK_SUFFIXES, Sheet, read_sheets
 from kda.errors import DataError
 
@@ -98,17 +99,25 @@ def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
 
 
 def _workbook_rows(table: Path, is_header: HeaderTest) -> Iterator[Row]:
-    sheets = {
-        name: sheet
-        for name, sheet in read_sheets(table)
-        if _from_header(sheet, headers.is_clinical_header)
-    }
-    found = [rows for sheet in sheets.values() if (rows := _from_header(sheet, is_header))]
+    found, graded = [], []
+    for name, sheet in read_sheets(table):
+        if rows := _from_header(sheet, is_header):
+            found.append(rows)
+        if rows or _holds_grades(sheet):
+            graded.append(name)
     if not found:
         raise NotATableError(table)
-    if len(sheets) > 1:
-        raise DataError(f"{table} has grades on several sheets ({', '.join(sheets)}); keep one.")
+    if len(graded) > 1:
+        raise DataError(f"{table} has grades on several sheets ({', '.join(graded)}); keep one.")
     return found[0]
+
+
+def _holds_grades(sheet: Sheet) -> bool:
+    """Whether it plainly has KL grades, in any layout."""
+    if not (rows := _from_header(sheet, headers.is_clinical_header)):
+        return False
+    columns = [at for at, name in enumerate(next(rows)[1]) if headers.may_be_grade(name)]
+    return any(grades_named(cells[at]) for _, cells in rows for at in columns)
 
 
 def _from_header(sheet: Sheet, is_header: HeaderTest) -> Iterator[Row] | None:

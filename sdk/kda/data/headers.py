@@ -34,7 +34,12 @@ _VISIT = {
     "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)",),
     "date": (rf"{_EXAM}date|dateof{_EXAM}", r"date"),
 }
-_LOOSE_GRADE = re.compile(r"KL|(?i:kellgren|grade|(?<![a-z])k\W?l(?![a-z]))")
+_LOOSE_GRADE = re.compile(r"KL|(?i:kellgren|grade(?!r)|(?<![a-z])k\W?l(?![a-z]))")
+_NOT_KL = re.compile(r"[<>\u2264\u2265+]|jsn|oarsi|osteoph|pain|pred|\b(id|name|initials)\b", re.I)
+_LOOSE_PATIENT = re.compile(
+    r"(pat|pt|patient|subj|subject|participant|person|anon|case|study|(medical)?record|hospital|nhs)"
+    r"(id|uid|code|no|nr|number)|patientname|subj|e?id"
+)
 _LOOSE_SIDE = re.compile(
     r"(affected|index|graded|imaged|examined|study|target|body)?(side|knee|leg|limb|laterality)*"
     r"(l(eft)?(or)?r(ight)?|r(ight)?(or)?l(eft)?)?"
@@ -93,13 +98,22 @@ def is_vague(name: str) -> bool:
 
 
 def may_be_grade(name: str) -> bool:
-    """Whether a header speaks of grades, as `KL (final)` and `V00XRKL` do, and of no reader's."""
-    return bool(_LOOSE_GRADE.search(name)) and not is_reader(name)
+    """Whether a header speaks of grades, as `KL (final)` and `V00XRKL` do."""
+    return bool(_LOOSE_GRADE.search(name)) and not _NOT_KL.search(name)
+
+
+def may_be_patient(name: str) -> bool:
+    """Whether a header may number patients, as `Study ID` may."""
+    return bool(_LOOSE_PATIENT.fullmatch(_without_legend(name)))
 
 
 def may_be_side(name: str) -> bool:
     """Whether a header says which knee is graded, if its cells are sides."""
-    return bool(_LOOSE_SIDE.fullmatch(squeeze(name)))
+    return bool(_LOOSE_SIDE.fullmatch(_without_legend(name)))
+
+
+def _without_legend(name: str) -> str:
+    return squeeze(re.split(r"[(\[]", name)[0])
 
 
 def settled[Role: str](claims: Mapping[Role, list[int]], header: Sequence[str]) -> dict[Role, int]:
@@ -125,4 +139,4 @@ def is_clinical_header(cells: Sequence[str]) -> bool:
 
 def is_reader(name: str) -> bool:
     """Whether a header names a further reader's grades, as `reader 2` and `KL_B` do."""
-    return bool(_FURTHER_READER.fullmatch(squeeze(name)))
+    return bool(_FURTHER_READER.fullmatch(squeeze(name))) and not _NOT_KL.search(name)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_KNEEKL_NAME = re.compile(r"(\d+)([LR])")
+_KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?([LR])")
 _IDENTITY = ("PatientID", "StudyInstanceUID")
 
 
@@ -38,7 +38,7 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
             "give a table with a patient column to keep patients together."
         )
     return [
-        replace(entry, patient=one, alias=entry.patient)
+        replace(entry, patient=one, alias=entry.alias or entry.patient)
         if one and one not in placeholders
         else entry
         for entry, one in zip(map(_from_name, entries), ids, strict=True)

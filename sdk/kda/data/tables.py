@@ -1,6 +1,7 @@
 """Tables of grades."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -96,8 +97,9 @@ class _RowReader:
         self._labels = labels.taken_from(
             said["grade"] for _, cells in rows for said in self._knees(cells)
         )
-        self._look_at_unclaimed(header, rows)
         self.listing = Listing(table, self._labels)
+        self._alias: int | None = None
+        self._look_at_unclaimed(header, rows)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}
         for column, name in enumerate(header):
@@ -129,14 +131,23 @@ class _RowReader:
         }
         if "split" not in roles and (at := unclaimed.split_column(header, free)) is not None:
             roles["split"] = at
+        if not any(_cell(cells, roles.get("patient")) for _, cells in rows):
+            self._alias = unclaimed.patient_column(header, free)
         if self._labels.task != "knee":
             return
         if not sided and "side" not in roles:
             at = unclaimed.side_column(header, free)
             roles |= {} if at is None else {"side": at}
-        grades = header[next(iter(sided.values())) if sided else roles["grade"]]
-        if len(sided) == 1 or headers.is_vague(grades):
-            unclaimed.check_no_rival(header, free, grades)
+        first = next(iter(sided.values())) if sided else roles["grade"]
+        if rival := unclaimed.rival(header, free, [_cell(cells, first) for _, cells in rows]):
+            both = f"both '{header[first]}' and '{rival}' hold grades"
+            if len(sided) == 1 or headers.is_vague(header[first]):
+                raise ValueError(
+                    f"{both}; call the one to use 'KL', or those of the two knees 'KL left' and "
+                    "'KL right'"
+                )
+            message = f"In {self.listing.source}, {both}; the second is not used."
+            self.listing.warnings.append(Problem("layout", message))
 
     def _names_files(self, header: Sequence[str], rows: Sequence[Row]) -> bool:
         """Beside a patient's number, `name` is the patient's unless some file is called so."""
@@ -166,13 +177,19 @@ class _RowReader:
         with self._noting("layout", number, files):
             if any(cells[self._width :]):
                 raise ValueError("it has more cells than the header; quote any with a separator")
+            if re.fullmatch(r"#[A-Z/0]+[!?]", said.get("patient", "")):
+                raise ValueError(f"its patient is a broken formula, {said['patient']}; mend it")
             side, split = parse_side(said.get("side", "")), self._split(said)
         if len(self.listing.errors) > faults:
             return
-        patient = None if is_blank(said.get("patient", "")) else said["patient"]
+        patient, alias = (
+            None if is_blank(one) else one
+            for one in (said.get("patient", ""), _cell(cells, self._alias))
+        )
         columns = {name: _cell(cells, column) for name, column in self._columns.items()}
         with self._noting("conflict", number, files):
-            self._keep(number, Entry(files[0], grade, split, patient, side, columns, readers))
+            entry = Entry(files[0], grade, split, patient, side, columns, readers, alias)
+            self._keep(number, entry)
 
     def _find(self, said: dict[str, str]) -> Path:
         if said.get("file"):

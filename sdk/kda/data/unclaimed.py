@@ -7,10 +7,13 @@ Each function raises `ValueError` with the cause, as a clause, where the table i
 from collections.abc import Callable, Mapping, Sequence
 
 from kda.data import headers
-from kda.data.words import grades_named, is_blank, is_side, side_named, split_named
+from kda.data.words import grades_named, is_blank, is_side, side_named, split_named, squeeze
 
 Columns = Mapping[int, Sequence[str]]
 """The cells of each unclaimed column, by its place."""
+
+_SIDE_CODES = 2, 3
+_MOST_ROWS_A_PATIENT = 16  # on average; a site's or a study's number has more
 
 
 def side_column(header: Sequence[str], columns: Columns) -> int | None:
@@ -18,6 +21,13 @@ def side_column(header: Sequence[str], columns: Columns) -> int | None:
     sides = [at for at, cells in columns.items() if any(map(side_named, set(cells)))]
     if known := [at for at in sides if headers.may_be_side(header[at])]:
         return headers.settled({"side": known}, header)["side"]
+    for at, cells in columns.items():
+        coded = len({cell for cell in cells if not is_blank(cell)}) in _SIDE_CODES
+        if coded and squeeze(header[at]) and headers.may_be_side(header[at]):
+            raise ValueError(
+                f"'{header[at]}' does not say left or right; write those in it if it says which "
+                "knee is graded, or else add an empty column 'side'"
+            )
     for at in sides:
         if _mostly(is_side, columns[at]):
             raise ValueError(
@@ -37,15 +47,31 @@ def split_column(header: Sequence[str], columns: Columns) -> int | None:
     return headers.settled({"split": found}, header).get("split")
 
 
-def check_no_rival(header: Sequence[str], columns: Columns, chosen: str) -> None:
-    """Make sure that none holds grades that may be meant in place of `chosen`, or beside it."""
+def patient_column(header: Sequence[str], columns: Columns) -> int | None:
+    """Of those that may number patients, the one that joins the most rows."""
+    shares = {}
+    for at, cells in columns.items():
+        if headers.may_be_patient(header[at]):
+            filled = [cell for cell in cells if not is_blank(cell)]
+            if len(set(filled)) < len(filled) <= _MOST_ROWS_A_PATIENT * len(set(filled)):
+                shares[at] = len(filled) - len(set(filled))
+    return max(shares, key=shares.__getitem__, default=None)
+
+
+def rival(header: Sequence[str], columns: Columns, chosen: Sequence[str]) -> str | None:
+    """The header of other grades that may be meant, in place of the `chosen` or beside them."""
+    own = list(map(grades_named, chosen))
+    yes_or_no = set().union(*own) <= {0, 1}
     for at, cells in columns.items():
         name = header[at]
         if headers.may_be_grade(name) and _mostly(grades_named, cells):
-            raise ValueError(
-                f"both '{chosen}' and '{name}' hold grades; call the one to use 'KL', "
-                "or those of the two knees 'KL left' and 'KL right'"
-            )
+            other = list(map(grades_named, cells))
+            if not headers.is_reader(name):
+                if other != own:
+                    return name
+            elif yes_or_no and not set().union(*other) <= {0, 1}:
+                return name
+    return None
 
 
 def _mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:

@@ -11,6 +11,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from kda.data import limits
 from kda.data.limits import check_limit
+from kda.data.words import grades_named
 from kda.errors import DataError
 
 logger = logging.getLogger(__name__)
@@ -67,9 +68,12 @@ def _cells(table: Path, sheet: CalamineSheet) -> Sheet:
     check_limit(table, (last_row + 1) * (last_column + 1), limits.MAX_TABLE_CELLS, "cells")
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A merged cell is stored only in its first place: a patient over both knees' rows, or a grade
-    # across both knees' columns. What spreads across from the first column is a heading.
+    # across both knees' columns. Anything else that spreads across is a heading or a note.
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        span = slice(left, (right if left else left) + 1)
+        if top >= len(rows):
+            continue
+        first = rows[top][left : left + 1]
+        span = slice(left, (right if any(grades_named(str(one)) for one in first) else left) + 1)
         for row in rows[top : bottom + 1]:
-            row[span] = rows[top][left : left + 1] * len(row[span])
+            row[span] = first * len(row[span])
     return rows

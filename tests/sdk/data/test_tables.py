@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from kda.data import limits, load_set
+from kda.data import add_set, limits, load_set
 from kda.errors import DataError
 from tests.sdk.data.making import files, graded
 
@@ -243,3 +243,62 @@ def test_a_folder_says_that_its_table_by_side_is_left_out(table, tmp_path, caplo
     assert len(load_set(tmp_path, ungraded=True).pool) == 3
     assert "labels.csv are left out" in caplog.text
     assert "ages.csv" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Side (1=R, 2=L)", "Index knee"])
+def test_coded_sides_are_not_passed_over(table, name):
+    with pytest.raises(DataError, match="does not say left or right"):
+        load_set(table(f'file,KL,"{name}"\na,0,1\nb,2,2\n17,4,1\n'))
+
+
+@pytest.mark.parametrize("name", ["Study ID", "Patient ID (anon)", "PatID", "NHS number", "ID"])
+def test_a_patient_under_a_loose_header_stays_together_also_once_added(table, name):
+    path = table(f"file,KL,{name},site id\na,0,x,1\nb,2,x,2\n17,4,y,2\n")
+    add_set("site", path)
+
+    for spec in (path, "site"):
+        groups = {one.path.stem: one.group for one in load_set(spec).samples}
+        assert groups["a"] == groups["b"] != groups["17"]
+
+
+@pytest.mark.parametrize("name", ["17L", "17_L", "17-L", "17 L"])
+def test_a_name_gives_the_patient_and_the_side(tmp_path, name):
+    files(tmp_path, f"0/{name}.png", "2/other.png")
+
+    assert ("17", "left") in {(one.patient, one.side) for one in load_set(tmp_path).samples}
+
+
+def test_a_broken_formula_is_no_patient(table):
+    with pytest.raises(DataError, match="row 2: its patient is a broken formula"):
+        load_set(table("file,KL,patient\na,0,#REF!\n"))
+
+
+def test_a_yes_or_no_label_does_not_displace_the_readers_grades(table):
+    with pytest.raises(DataError, match="both 'label' and 'KL reader 1' hold grades"):
+        load_set(table("file,label,KL reader 1\na,0,0\nb,1,2\n17,1,4\n"))
+
+
+def test_other_grades_beside_a_clear_header_get_a_warning(table, caplog):
+    assert graded(load_set(table("file,KL,Final grade\na,0,1\nb,2,2\n17,4,4\n"))) == CLEAN
+    assert "'Final grade' hold grades; the second is not used" in caplog.text
+
+
+def test_columns_that_only_look_like_grades_are_just_columns(table):
+    header = "file,label,grader,JSN grade,kl_name,KL>=2,KL reader ID"
+    labelled = load_set(
+        table(f"{header}\na,0,1,0,normal,0,1\nb,2,2,1,mild,1,2\n17,4,1,3,severe,1,1")
+    )
+
+    assert graded(labelled) == CLEAN
+    assert not any(one.readers for one in labelled.samples)
+
+
+def test_other_sheets_and_merged_headings_do_no_harm(table, tmp_path):
+    rows = [["file", "KL grade"], ["a", 0, "normal"], ["b", 2], ["17", 4], [None, None, "By A"]]
+    others = {"pain": [["MRN", "Severity"], [1, "mild"]], "left out": [["MRN", "KL"], [2]]}
+    path = workbook(tmp_path / "labels.xlsx", grades=rows, **others)
+    book = openpyxl.load_workbook(path)
+    book["grades"].merge_cells("B1:C1")
+    book.save(path)
+
+    assert graded(load_set(path)) == CLEAN
