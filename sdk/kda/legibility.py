@@ -12,7 +12,7 @@ from kda.locator import Joint
 from kda.reading import Radiograph
 from kda.windows import Window
 
-# Each limit lies beyond every public training image, but for three that a line or a rod crosses.
+# Each limit lies beyond every public training image, but for three with a straight line in them.
 _MOST_CLIPPED = 0.3
 _MOST_HOLES = 0.002
 _MOST_SEAMS = 0.25
