@@ -83,7 +83,10 @@ def test_a_line_is_refused_at_any_angle(grader, film, degrees, grey, width):
     ends = np.array([middle - reach, middle + reach], int).tolist()
     drawn = cv2.line(film.copy(), *ends, grey, width, cv2.LINE_AA)
 
-    assert grader.grade(drawn).status == "refused"
+    result = grader.grade(drawn)
+    assert result.status == "refused"
+    # A thick line may meet an earlier rule first.
+    assert width > 1 or "drawn over" in result.reason
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
