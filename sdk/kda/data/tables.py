@@ -135,9 +135,9 @@ class _RowReader:
             self._alias = unclaimed.patient_column(header, free)
         if self._labels.task != "knee":
             return
-        if not sided and "side" not in roles:
-            at = unclaimed.side_column(header, free)
-            roles |= {} if at is None else {"side": at}
+        sideless = not sided and "side" not in roles
+        if sideless and (at := unclaimed.side_column(header, free)) is not None:
+            roles["side"] = at
         first = next(iter(sided.values())) if sided else roles["grade"]
         if rival := unclaimed.rival(header, free, [_cell(cells, first) for _, cells in rows]):
             both = f"both '{header[first]}' and '{rival}' hold grades"

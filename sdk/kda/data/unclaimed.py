@@ -1,7 +1,7 @@
 """Columns whose headers claim no role, though their cells say that they have one.
 
 Ignoring one could score the wrong labels, give a label to the other knee, or train on a test row.
-Each function raises `ValueError` with the cause, as a clause, where the table is ambiguous.
+An ambiguous side or split raises `ValueError` with the cause, as a clause.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +22,7 @@ def side_column(header: Sequence[str], columns: Columns) -> int | None:
     if known := [at for at in sides if headers.may_be_side(header[at])]:
         return headers.settled({"side": known}, header)["side"]
     for at, cells in columns.items():
-        coded = len({cell for cell in cells if not is_blank(cell)}) in _SIDE_CODES
+        coded = len(set(_filled(cells))) in _SIDE_CODES
         if coded and squeeze(header[at]) and headers.may_be_side(header[at]):
             raise ValueError(
                 f"'{header[at]}' does not say left or right; write those in it if it says which "
@@ -52,7 +52,7 @@ def patient_column(header: Sequence[str], columns: Columns) -> int | None:
     shares = {}
     for at, cells in columns.items():
         if headers.may_be_patient(header[at]):
-            filled = [cell for cell in cells if not is_blank(cell)]
+            filled = _filled(cells)
             if len(set(filled)) < len(filled) <= _MOST_ROWS_A_PATIENT * len(set(filled)):
                 shares[at] = len(filled) - len(set(filled))
     return max(shares, key=shares.__getitem__, default=None)
@@ -74,7 +74,11 @@ def rival(header: Sequence[str], columns: Columns, chosen: Sequence[str]) -> str
     return None
 
 
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if not is_blank(cell)]
+
+
 def _mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
     """One odd cell must become its row's error, and not hide the column."""
-    filled = [cell for cell in cells if not is_blank(cell)]
+    filled = _filled(cells)
     return 2 * sum(bool(test(cell)) for cell in filled) > len(filled)

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from functools import wraps
-from typing import Concatenate, ParamSpec
+from typing import Concatenate
 
 import matplotlib.style
 import numpy as np
@@ -20,8 +20,6 @@ from kda.report.embedding import Embedding
 from kda.report.training import Training
 from kda.verdicts import LEAST_PER_GRADE
 from kda.wording import Terms
-
-P = ParamSpec("P")
 
 _BLUE, _ORANGE, _GREY, _INK = "#1f5f99", "#d9792b", "#9aa5b1", "#1d2733"
 _COOL_TO_WARM = ("#1f5f99", "#62b0d9", "#e0b431", "#e0702b", "#96202b")
