@@ -16,14 +16,16 @@ from kda.windows import Window
 _MOST_CLIPPED = 0.3
 _MOST_HOLES = 0.002
 _MOST_SEAMS = 0.25
+_MOST_PAINTED = 1 / 3
 _MOST_IN_LINE = 0.65, 0.85  # upright, then level, as the shin's own edge nearly is
 _MOST_DEGREES = 23
 _LEAST_SHARPNESS = 1.4
 
-_SEAM, _EDGE = 0.6, 0.18  # of the joint's range of greys
+_SEAM, _EDGE, _RIM = 0.6, 0.18, 0.16  # of the joint's range of greys
 _NATURAL_DEGREES = 10
 _FRAME_PIXELS = 96
 _LEAST_STROKE = 3  # grey levels
+_COARSE = 0.25  # of neighbours equal; with enlarged pixels or few greys, bone too is flat in places
 
 
 class _Pen(NamedTuple):
@@ -89,6 +91,8 @@ def illegible(
     ruled = any(map(_ruled, leaps, _MOST_IN_LINE, strict=True))
     if ruled or any(_stroked(pixels, pen) for pen in _PENS):
         return "A straight line crosses the joint; send the film without anything drawn over it."
+    if any(_painted(one) > _MOST_PAINTED for one in leaps):
+        return "A flat band crosses the joint; send the film without anything drawn over it."
     if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."
     if abs(line.slant) > _MOST_DEGREES:
@@ -107,6 +111,16 @@ def _ruled(leaps: NDArray[np.float32], most: float) -> bool:
     offsets = places - slope * np.arange(count)
     near = np.abs(offsets - median(offsets.tolist())) <= max(3, length / 100)
     return bool((edged & near).sum() > most * count)
+
+
+def _painted(leaps: NDArray[np.float32]) -> float:
+    """The share of the rows that step sharply onto one exact grey, and off one."""
+    if not leaps.size or (leaps == 0).mean() > _COARSE:
+        return 0
+    change = leaps[:, :-2] + leaps[:, 1:-1] + leaps[:, 2:]
+    flat, rim = change == 0, change > _RIM
+    onto, off = rim[:, :-3] & flat[:, 3:], flat[:, :-3] & rim[:, 3:]
+    return float((onto.any(axis=1) & off.any(axis=1)).mean())
 
 
 def _stroked(pixels: NDArray[np.uint8], pen: _Pen) -> bool:

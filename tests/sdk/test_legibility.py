@@ -85,8 +85,21 @@ def test_a_line_is_refused_at_any_angle(grader, film, degrees, grey, width):
 
     result = grader.grade(drawn)
     assert result.status == "refused"
-    # A thick line may meet an earlier rule first.
-    assert width > 1 or "drawn over" in result.reason
+    assert "drawn over" in result.reason
+
+
+@pytest.mark.parametrize("grey", [0, 255])
+@pytest.mark.parametrize(
+    "ends", [((0, 290), (400, 280)), ((150, 0), (150, 1023)), ((60, 120), (360, 380))]
+)
+def test_a_band_is_refused(grader, film, ends, grey):
+    banded = grader.grade(cv2.line(film.copy(), *ends, grey, 12, cv2.LINE_AA))
+    assert "drawn over" in banded.reason
+
+
+def test_enlarged_pixels_and_few_greys_are_no_band(grader, film):
+    for coarse in (film.repeat(4, axis=0).repeat(4, axis=1), film // 4 * 4, film // 8 * 8):
+        assert grader.grade(coarse).status == "graded"
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
