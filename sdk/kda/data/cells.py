@@ -1,7 +1,8 @@
 """A CSV file or a workbook as numbered rows of text, from its header on."""
 
 import csv
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -29,32 +30,36 @@ class NotATableError(DataError):
         )
 
 
-def read_rows(table: Path, is_header: HeaderTest) -> list[Row]:
-    """The header and every non-empty row below it, numbered as a spreadsheet shows them.
+@dataclass(frozen=True)
+class Table:
+    """A file whose header has been found.
+
+    Attributes:
+        kind: The test that its header passed.
+        rows: The header and every non-empty row below it, numbered as a spreadsheet shows them.
+            They can be read once. That raises `DataError` if they are damaged or too many, or if
+            several sheets hold such rows.
+    """
+
+    path: Path
+    kind: HeaderTest
+    rows: Iterator[Row]
+
+
+def open_table(table: Path, *kinds: HeaderTest) -> Table:
+    """Find a header of the earliest of `kinds` that the file has.
 
     Raises:
         NotATableError: No header was found.
-        DataError: The file is damaged, too large, or has several sheets of grades.
+        DataError: The file is damaged or too large.
     """
     check_limit(table, table.stat().st_size, limits.MAX_TABLE_BYTES, "bytes")
     if table.suffix.lower() in WORKBOOK_SUFFIXES:
-        return list(_filled(table, _workbook_rows(table, is_header)))
-    start, delimiter = _text_header(table, is_header)
-    # A first pass keeps nothing, so a table over a limit is refused in little memory.
-    for _ in _filled(table, _text_rows(table, start, delimiter)):
-        pass
-    return list(_filled(table, _text_rows(table, start, delimiter)))
-
-
-def has_header(table: Path, is_header: HeaderTest) -> bool:
-    """Whether a file can be read as far as such a header."""
-    try:
-        check_limit(table, table.stat().st_size, limits.MAX_TABLE_BYTES, "bytes")
-        is_workbook = table.suffix.lower() in WORKBOOK_SUFFIXES
-        (_workbook_rows if is_workbook else _text_header)(table, is_header)
-    except DataError:
-        return False
-    return True
+        return _open_workbook(table, kinds)
+    for kind in kinds:
+        if header := _text_header(table, kind):
+            return Table(table, kind, _measured_rows(table, *header))
+    raise NotATableError(table)
 
 
 def _filled(table: Path, rows: Iterable[Row]) -> Iterator[Row]:
@@ -73,14 +78,21 @@ def _lines(table: Path, errors: str) -> Iterator[str]:
             yield line
 
 
-def _text_header(table: Path, is_header: HeaderTest) -> tuple[int, str]:
+def _text_header(table: Path, is_header: HeaderTest) -> tuple[int, str] | None:
     """The header's line and its delimiter. A file with none is no table, in any encoding."""
     # Each line is tried alone, so that a stray quote in a title cannot swallow the header.
     for start, line in enumerate(islice(_lines(table, "replace"), HEADER_SEARCH_ROWS)):
         for delimiter in ",;\t|":
             if is_header(line.split(delimiter)):
                 return start, delimiter
-    raise NotATableError(table)
+    return None
+
+
+def _measured_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
+    # A first pass keeps nothing, so a table over a limit is refused in little memory.
+    for _ in _filled(table, _text_rows(table, start, delimiter)):
+        pass
+    yield from _filled(table, _text_rows(table, start, delimiter))
 
 
 def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
@@ -98,18 +110,25 @@ def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
         ) from None
 
 
-def _workbook_rows(table: Path, is_header: HeaderTest) -> Iterator[Row]:
-    found, graded = [], []
+def _open_workbook(table: Path, kinds: Sequence[HeaderTest]) -> Table:
+    found: dict[HeaderTest, dict[str, Iterator[Row]]] = {kind: {} for kind in kinds}
+    graded = {}
     for name, sheet in read_sheets(table):
-        if rows := _from_header(sheet, is_header):
-            found.append(rows)
-        if rows or _holds_grades(sheet):
-            graded.append(name)
-    if not found:
-        raise NotATableError(table)
-    if len(graded) > 1:
-        raise DataError(f"{table} has grades on several sheets ({', '.join(graded)}); keep one.")
-    return found[0]
+        graded[name] = _holds_grades(sheet)
+        for kind in kinds:
+            if rows := _from_header(sheet, kind):
+                found[kind][name] = rows
+    for kind, sheets in found.items():
+        if sheets:
+            rivals = [name for name in graded if graded[name] or name in sheets]
+            return Table(table, kind, _only_sheet(table, rivals, next(iter(sheets.values()))))
+    raise NotATableError(table)
+
+
+def _only_sheet(table: Path, rivals: Sequence[str], rows: Iterator[Row]) -> Iterator[Row]:
+    if len(rivals) > 1:
+        raise DataError(f"{table} has tables on several sheets ({', '.join(rivals)}); keep one.")
+    yield from _filled(table, rows)
 
 
 def _holds_grades(sheet: Sheet) -> bool:

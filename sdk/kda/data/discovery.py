@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from kda.data import headers
 from kda.data.archives import is_zip
-from kda.data.cells import TABLE_SUFFIXES, NotATableError
+from kda.data.cells import TABLE_SUFFIXES, NotATableError, Table, open_table
 from kda.data.exports import is_export
 from kda.data.folders import (
     children,
@@ -18,10 +19,15 @@ from kda.data.folders import (
 from kda.data.known import PublicSet, recognise
 from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
-from kda.data.tables import is_clinical_table, read_table
+from kda.data.tables import read_table
 from kda.data.words import grades_named, means_ungraded, shortlist
 from kda.errors import DataError
 from kda.files import is_file
+
+_GRADED = headers.is_header, headers.is_clinical_header
+
+Aside = dict[Path, Table]
+"""The tables met in a search that are no sets in themselves."""
 
 
 def candidates(path: Path, labels: Labels, *, guess: bool = False) -> list[Listing]:
@@ -29,12 +35,17 @@ def candidates(path: Path, labels: Labels, *, guess: bool = False) -> list[Listi
 
     With `guess`, labels of which none is a KL grade are read as unordered classes.
     """
-    found = _read(path, labels)
+    aside: Aside = {}
+    found = _read(path, labels, aside)
     if guess and not any(listing.entries or listing.source.is_dir() for listing in found):
-        others = _read(path, Labels("classes", (), labels.optional))
+        others = _read(path, Labels("classes", (), labels.optional), aside)
         found = list(filter(_is_plainly_classes, others)) or found
     if not found and labels.optional and (images := read_ungraded(path)):
-        return [Listing(path, labels, ungraded=images)]
+        found = [Listing(path, labels, ungraded=images)]
+    for listing in found:
+        listing.beside = [
+            table for table in aside.values() if listing.source.is_relative_to(table.path.parent)
+        ]
     return found
 
 
@@ -49,14 +60,14 @@ def _is_plainly_classes(listing: Listing) -> bool:
     return not listing.labels.optional or bool(listing.ungraded)
 
 
-def _read(path: Path, labels: Labels) -> list[Listing]:
+def _read(path: Path, labels: Labels, aside: Aside) -> list[Listing]:
     if path.is_dir():
-        return _search(path, labels, set())
+        return _search(path, labels, set(), aside)
     if is_zip(path):
         raise DataError(f"{path} is a zip; unpack it with `kda data add NAME PATH`.")
     if path.suffix.lower() not in {*TABLE_SUFFIXES, ".txt"} or not path.is_file():
         raise DataError(f"{path} is not a set; give a folder, or a CSV or xlsx table.")
-    return [read_table(path, labels, clinical=True)]
+    return [read_table(open_table(path, *_GRADED), labels, clinical=True)]
 
 
 def choose(
@@ -88,16 +99,17 @@ def choose(
         _take_ungraded(listing, path)
     if path not in (listing.source, listing.folder):
         _note_outsiders(listing, path)
-    if listing.source.is_dir():
-        _note_clinical_tables(listing, path)
+    for table in listing.beside:
+        message = f"The grades in {table.path} are left out; to use them, give its own path."
+        listing.warnings.append(Problem("layout", message))
     return listing
 
 
-def _search(folder: Path, labels: Labels, visited: set[Path]) -> list[Listing]:
+def _search(folder: Path, labels: Labels, visited: set[Path], aside: Aside) -> list[Listing]:
     if (real := folder.resolve()) in visited:
         return []
     visited.add(real)
-    tables = list(_tables_in(folder, labels))
+    tables = list(_tables_in(folder, labels, aside))
     useless = [table for table in tables if not table.entries]
     usable = [table for table in tables if table.entries]
     classes = read_folders(folder, labels) if has_class_folders(folder, labels) else None
@@ -107,7 +119,9 @@ def _search(folder: Path, labels: Labels, visited: set[Path]) -> list[Listing]:
         found = _prefer_tables(usable, classes)
     else:
         inside = (inner for inner in subfolders(folder) if not means_ungraded(inner.name))
-        found = usable or [one for inner in inside for one in _search(inner, labels, visited)]
+        found = usable or [
+            one for inner in inside for one in _search(inner, labels, visited, aside)
+        ]
     # A table of which no row can be used may be about something else, if there is another set.
     if not any(listing.entries for listing in found):
         return useless or found
@@ -129,10 +143,15 @@ def _prefer_tables(tables: list[Listing], classes: Listing) -> list[Listing]:
     return tables or [classes]
 
 
-def _tables_in(folder: Path, labels: Labels) -> Iterator[Listing]:
+def _tables_in(folder: Path, labels: Labels, aside: Aside) -> Iterator[Listing]:
+    """The tables of files and grades. Those of another kind are put `aside`."""
     for path in _table_files(folder):
         try:
-            yield read_table(path, labels)
+            table = aside.get(path) or open_table(path, *_GRADED)
+            if table.kind is headers.is_header:
+                yield read_table(table, labels)
+            else:
+                aside[path] = table
         except NotATableError:
             continue
         except DataError as error:
@@ -144,13 +163,6 @@ def _table_files(folder: Path) -> Iterator[Path]:
         # `~$` marks the lock file of a workbook that is open in Excel.
         if path.suffix.lower() in TABLE_SUFFIXES and is_file(path) and path.name[:2] != "~$":
             yield path
-
-
-def _note_clinical_tables(listing: Listing, top: Path) -> None:
-    for folder in dict.fromkeys([top, listing.source]):
-        for table in filter(is_clinical_table, _table_files(folder)):
-            message = f"The grades in {table} are left out; to use them, give its own path."
-            listing.warnings.append(Problem("layout", message))
 
 
 def _note_differences(table: Listing, classes: Listing) -> None:

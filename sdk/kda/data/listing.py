@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
+from kda.data.cells import Table
 from kda.data.labels import Labels
 from kda.data.sets import Side, Split
 from kda.errors import DataError
@@ -49,7 +50,8 @@ class Entry:
 class Listing:
     """The entries read from `source`. `errors` bar its use; `warnings` do not.
 
-    `entries` have a grade, and `ungraded` have `NO_GRADE`.
+    `entries` have a grade, and `ungraded` have `NO_GRADE`. `beside` holds the tables in or
+    above its folder that are no sets in themselves.
     """
 
     source: Path
@@ -58,6 +60,7 @@ class Listing:
     ungraded: list[Entry] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    beside: list[Table] = field(default_factory=list)
 
     @property
     def folder(self) -> Path:

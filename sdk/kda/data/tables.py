@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kda.data import headers, unclaimed
-from kda.data.cells import NotATableError, Row, has_header, read_rows
+from kda.data.cells import Row, Table
 from kda.data.finding import FileFinder
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
@@ -17,7 +17,7 @@ from kda.data.words import is_blank, parse_side, side_named, split_named, squeez
 from kda.errors import DataError
 
 
-def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listing:
+def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listing:
     """List a table's rows. A faulty row becomes one of the listing's errors.
 
     A `clinical` table may name patients in place of files, and have a column for each side.
@@ -25,37 +25,18 @@ def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listin
     Raises:
         DataError: The file or its header cannot be read at all.
     """
-    try:
-        (header_number, header), *rows = read_rows(table, headers.is_header)
-    except NotATableError:
-        if not clinical:
-            raise
-        (header_number, header), *rows = read_rows(table, headers.is_clinical_header)
-    rows = [(number, cells) for number, cells in rows if cells != header]
-    try:
-        reader = _RowReader(table, labels, header, rows, clinical)
-    except ValueError as cause:
-        raise DataError(f"{table}, row {header_number}: {cause}.") from None
-    for row in rows:
-        reader.read(row)
+    reader = _read_rows(table, labels, clinical)
     listing = reader.listing
     if not (listing.entries or listing.ungraded or listing.errors):
-        raise DataError(f"{table} has no rows below its header with a grade; add some.")
+        raise DataError(f"{table.path} has no rows below its header with a grade; add some.")
     if reader.skipped:
-        message = f"{reader.skipped:,} row(s) of {table} have no grade, and are left out."
+        message = f"{reader.skipped:,} row(s) of {table.path} have no grade, and are left out."
         listing.warnings.append(Problem("missing-grade", message))
     nameless = tuple(entry.path for entry in listing.entries if not entry.patient)
     if 0 < len(nameless) < len(listing.entries):
-        message = f"{len(nameless):,} row(s) of {table} name no patient, though others do."
+        message = f"{len(nameless):,} row(s) of {table.path} name no patient, though others do."
         listing.warnings.append(Problem("layout", message, nameless))
     return listing
-
-
-def is_clinical_table(table: Path) -> bool:
-    """Whether a file is a table of grades that only `read_table(clinical=True)` takes."""
-    return has_header(table, headers.is_clinical_header) and not has_header(
-        table, headers.is_header
-    )
 
 
 def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> None:
@@ -72,6 +53,18 @@ def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> N
             cells = {**entry.columns, **{key: words[at] for key, at in entry.readers.items()}}
             own = [name(entry.path), words.get(entry.grade), entry.patient, entry.side, entry.split]
             writer.writerow([*own, *(cells.get(key) for key in others)])
+
+
+def _read_rows(table: Table, labels: Labels, clinical: bool) -> _RowReader:
+    (header_number, header), *rows = table.rows
+    rows = [(number, cells) for number, cells in rows if cells != header]
+    try:
+        reader = _RowReader(table.path, labels, header, rows, clinical)
+    except ValueError as cause:
+        raise DataError(f"{table.path}, row {header_number}: {cause}.") from None
+    for row in rows:
+        reader.read(row)
+    return reader
 
 
 class _RowReader:

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from kda.data import add_set, limits, load_set
+from kda.data import add_set, cells, limits, load_set
 from kda.errors import DataError
 from tests.sdk.data.making import files, graded
 
@@ -243,6 +243,21 @@ def test_a_folder_says_that_its_table_by_side_is_left_out(table, tmp_path, caplo
     assert len(load_set(tmp_path, ungraded=True).pool) == 3
     assert "labels.csv are left out" in caplog.text
     assert "ages.csv" not in caplog.text
+
+
+@pytest.mark.parametrize(("folders", "sheets"), [("01", "a"), (("cat", "dog"), "a"), ("01", "ab")])
+def test_a_workbook_by_patient_is_parsed_once_and_reported_once(
+    tmp_path, monkeypatch, caplog, folders, sheets
+):
+    files(tmp_path, *(f"{name}/{name}.png" for name in folders))
+    rows = [["MRN", "KL left", "KL right"], [71, 1, 2]]
+    book = workbook(tmp_path / "clinic.xlsx", **dict.fromkeys(sheets, rows))
+    parsed, read_sheets = [], cells.read_sheets
+    monkeypatch.setattr(cells, "read_sheets", lambda path: parsed.append(path) or read_sheets(path))
+
+    assert [one.grade for one in load_set(tmp_path).samples] == [0, 1]
+    assert parsed == [book]
+    assert caplog.text.count("clinic.xlsx are left out") == 1
 
 
 @pytest.mark.parametrize("name", ["Side (1=R, 2=L)", "Index knee"])
