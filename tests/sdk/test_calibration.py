@@ -61,6 +61,16 @@ def test_a_biased_model_is_put_right_and_its_card_says_how(site, biased, fitted)
     assert [(one.name, one.images) for one in card.lineage.sets] == [(site.name, 42)]
 
 
+def test_a_gain_too_small_to_print_is_not_called_help(fitted):
+    slight = replace(fitted, before={"accuracy": 0.8358}, after={"accuracy": 0.8362})
+    assert slight.verdict == (
+        "Refitting made almost no difference: Accuracy went from 0.836 to 0.836 in "
+        "cross-validation on 42 labels. The refitted head is kept, as it is ahead by under 0.001."
+    )
+    assert replace(slight, helped=False).verdict.startswith("Refitting did not help")
+    assert replace(slight, after={"accuracy": 0.837}).verdict.startswith("Refitting helped")
+
+
 def test_a_model_that_is_right_keeps_its_grades_and_gains_a_confidence(site):
     start = toy.write_model(Path("right.onnx"), CLASSES)
     found = kda.calibrate(site, start, out="new.onnx")

@@ -56,10 +56,16 @@ class Calibration:
     def verdict(self) -> str:
         """What was done and why, in words."""
         name = metrics.leading(self.card.ordinal)
+        before, after = (f"{figures[name] or 0:.3f}" for figures in (self.before, self.after))
         change = (
-            f"{FIGURE_NAMES[name]} went from {self.before[name] or 0:.3f} to "
-            f"{self.after[name] or 0:.3f} in cross-validation on {counted(self.n, 'label')}"
+            f"{FIGURE_NAMES[name]} went from {before} to {after} in cross-validation on "
+            f"{counted(self.n, 'label')}"
         )
+        if self.helped and before == after:
+            return (
+                f"Refitting made almost no difference: {change}. The refitted head is kept, as it "
+                "is ahead by under 0.001."
+            )
         if self.helped:
             return f"Refitting helped: {change}."
         return (
