@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kda.card import Task
 from kda.confidence import COVERAGE
+from kda.data.splits import sharing
 from kda.data.words import shortlist
 from kda.metrics import DEFINITE, Interval, applies
 
@@ -133,6 +134,7 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
         )
     if not evaluation.n:
         return
+    yield from _of_copies(evaluation)
     yield from _of_grades(evaluation)
     yield from _of_confidence(evaluation)
     counts = zip(terms.names, evaluation.per_grade, strict=True)
@@ -145,6 +147,17 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
         yield (
             "The set names no patients. If one person gave several images, the true intervals "
             "are wider than these."
+        )
+
+
+def _of_copies(evaluation: Evaluation) -> Iterator[str]:
+    scored = [one for one in evaluation.predictions if one.knee and one.fingerprint]
+    # A film of both knees rightly has a grade for each side.
+    copies = sharing((one.fingerprint, one.sample.side) for one in scored)
+    if torn := sum(len({scored[at].sample.grade for at in same}) > 1 for same in copies):
+        yield (
+            f"Identical copies of {counted(torn, 'image')} carry different "
+            f"{evaluation.terms.kinds}, so some must count as errors; see `kda data check`."
         )
 
 

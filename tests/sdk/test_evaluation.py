@@ -43,6 +43,23 @@ def test_the_test_split_is_scored_as_the_grader_grades_it(grader, drawn):
     assert kda.evaluate(replace(drawn, own_split=False), grader).n == 20
 
 
+@pytest.mark.parametrize(
+    ("grades", "sides", "noted"),
+    [((0, 3), (None, None), 1), ((3, 3), (None, None), 0), ((0, 3), ("left", "right"), 0)],
+)
+def test_copies_with_different_grades_are_mentioned(grader, drawn, tmp_path, grades, sides, noted):
+    first, *others = drawn.select("test")
+    paths = first.path, first.path.copy(tmp_path / "copy.png")
+    copies = (
+        replace(first, path=path, grade=grade, side=side)
+        for path, grade, side in zip(paths, grades, sides, strict=True)
+    )
+    found = kda.evaluate(replace(drawn, samples=(*copies, *others)), grader)
+    assert found.n == 11
+    notes = [one.partition(",")[0] for one in found.cautions if "copies" in one]
+    assert notes == ["Identical copies of 1 image carry different grades"] * noted
+
+
 def test_copies_of_a_film_are_no_further_evidence(grader, drawn):
     films = drawn.select("test")
     sixfold = tuple(replace(one, group=f"g{at}") for at, one in enumerate(films * 6))
