@@ -7,6 +7,7 @@ from pathlib import Path
 from kda.data import headers
 from kda.data.archives import is_zip
 from kda.data.cells import TABLE_SUFFIXES, NotATableError, Table, open_table
+from kda.data.details import add_details
 from kda.data.exports import is_export
 from kda.data.folders import (
     children,
@@ -99,9 +100,12 @@ def choose(
         _take_ungraded(listing, path)
     if path not in (listing.source, listing.folder):
         _note_outsiders(listing, path)
+    details = [table for table in listing.beside if table.kind is headers.is_details_header]
+    add_details(listing, details)
     for table in listing.beside:
-        message = f"The grades in {table.path} are left out; to use them, give its own path."
-        listing.warnings.append(Problem("layout", message))
+        if table not in details:
+            message = f"The grades in {table.path} are left out; to use them, give its own path."
+            listing.warnings.append(Problem("layout", message))
     return listing
 
 
@@ -147,7 +151,7 @@ def _tables_in(folder: Path, labels: Labels, aside: Aside) -> Iterator[Listing]:
     """The tables of files and grades. Those of another kind are put `aside`."""
     for path in _table_files(folder):
         try:
-            table = aside.get(path) or open_table(path, *_GRADED)
+            table = aside.get(path) or open_table(path, *_GRADED, headers.is_details_header)
             if table.kind is headers.is_header:
                 yield read_table(table, labels)
             else:

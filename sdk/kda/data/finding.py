@@ -23,11 +23,7 @@ class FileFinder:
 
     def find(self, cell: str) -> Path:
         """The one file meant. Raises `ValueError` with the cause if there is none, or several."""
-        written = Path(cell.replace("\\", "/"))
-        direct = os.path.normpath(self._folder / written)
-        if os.path.isfile(direct):  # noqa: PTH113 - Path.is_file raises on an overlong name
-            return Path(direct)
-        found = self._search(_fold(written))
+        found = self.matches(cell)
         if not found:
             raise ValueError(f"there is no file '{cell}' in or below {self._folder}")
         if len(found) > 1:
@@ -35,13 +31,17 @@ class FileFinder:
             raise ValueError(f"'{cell}' could be {first} or {second}; give more of its path")
         return found[0]
 
+    def matches(self, cell: str) -> list[Path]:
+        """Every file that `cell` may mean."""
+        written = Path(cell.replace("\\", "/"))
+        direct = os.path.normpath(self._folder / written)
+        if os.path.isfile(direct):  # noqa: PTH113 - Path.is_file raises on an overlong name
+            return [Path(direct)]
+        return self._search(_fold(written))
+
     def knows(self, cell: str) -> bool:
         """Whether `cell` means one file."""
-        try:
-            self.find(cell)
-        except ValueError:
-            return False
-        return True
+        return len(self.matches(cell)) == 1
 
     def _search(self, parts: Parts) -> list[Path]:
         whole, tails = self._index

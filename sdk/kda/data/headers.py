@@ -137,6 +137,12 @@ def is_clinical_header(cells: Sequence[str]) -> bool:
     return bool(columns_for("grade", cells)) or any(sided_grades([cell]) for cell in cells)
 
 
+def is_details_header(cells: Sequence[str]) -> bool:
+    """Whether a row names a file column, and one that numbers patients or may do so."""
+    named = columns_for("patient", cells) or any(map(may_be_patient, cells))
+    return bool(named and columns_for("file", cells))
+
+
 def is_reader(name: str) -> bool:
     """Whether a header names a further reader's grades, as `reader 2` and `KL_B` do."""
     return bool(_FURTHER_READER.fullmatch(squeeze(name))) and not _NOT_KL.search(name)

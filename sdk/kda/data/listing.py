@@ -51,7 +51,8 @@ class Listing:
     """The entries read from `source`. `errors` bar its use; `warnings` do not.
 
     `entries` have a grade, and `ungraded` have `NO_GRADE`. `beside` holds the tables in or
-    above its folder that are no sets in themselves.
+    above its folder that are no sets in themselves. It is `detailed` once one of those has told
+    more of its entries than their folders do.
     """
 
     source: Path
@@ -61,6 +62,7 @@ class Listing:
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     beside: list[Table] = field(default_factory=list)
+    detailed: bool = False
 
     @property
     def folder(self) -> Path:

@@ -8,7 +8,8 @@ from kda.card import Task
 from kda.data import splits
 from kda.data.known import MEXP1, MEXP1_SPLITS, PUBLIC_SETS, PublicSet, mexp1_rows, recognise
 from kda.data.labels import Labels
-from kda.data.listing import Entry, relative_names
+from kda.data.listing import Entry, Listing, relative_names
+from kda.data.nesting import join_subfolders
 from kda.data.patients import identify, same_patient
 from kda.data.pool import held_out, pool
 from kda.data.sets import LabelledSet, Sample, Split
@@ -69,9 +70,8 @@ def load_set(
     links = same_patient(entries)
     if public is MEXP1:
         links += splits.sharing(mexp1_rows()[entry.path.stem]["twin_group"] for entry in entries)
-    colour = listing.labels.task != "knee"
     with reporting(where.path):
-        groups, parts = _divide(where.name, entries, links, colour) if entries else ([], {})
+        groups, parts = _divide(where.name, listing, entries, links) if entries else ([], {})
         unlabelled = pool(entries, listing.ungraded)
         divided = [replace(one, split=parts[at]) for at, one in enumerate(entries)]
         apart = held_out(divided, listing.ungraded)
@@ -133,7 +133,7 @@ def settle(where: Address, entries: Sequence[Entry]) -> tuple[list[Entry], Publi
 
 
 def _divide(
-    name: str, entries: Sequence[Entry], links: list[list[int]], colour: bool
+    name: str, listing: Listing, entries: Sequence[Entry], links: list[list[int]]
 ) -> tuple[list[list[int]], dict[int, Split]]:
     """The groups, and each entry's split: its own, or else a drawn one."""
     groups = splits.join(len(entries), links)
@@ -144,11 +144,16 @@ def _divide(
     present = set(parts.values())
     if parts and ("val" in present or "train" not in present):
         return groups, parts
+    colour = listing.labels.task != "knee"
     twins = plausible_twins(name, [entry.path for entry in entries], colour=colour)
     groups = splits.join(len(entries), groups + twins)
     undivided = [[at for at in group if parts.get(at, "train") == "train"] for group in groups]
+    undivided = [group for group in undivided if group]
+    if not all(entry.patient for entry in listing.entries):
+        undivided = join_subfolders(name, entries, listing.labels, undivided)
+        groups = splits.join(len(entries), groups + undivided)
     drawn = splits.draw(
-        [group for group in undivided if group],
+        undivided,
         [entry.grade for entry in entries],
         relative_names(entries),
         splits.CARVED_SHARES if parts else splits.SHARES,

@@ -126,7 +126,8 @@ def _find(
 
 def _copy(listing: Listing, folder: Path) -> None:
     entries = [*listing.entries, *listing.ungraded]
-    if listing.source.is_dir():
+    as_folders = listing.source.is_dir() and not listing.detailed
+    if as_folders:
         # An `unlabelled` folder may lie higher up than the class folders.
         top = Path(os.path.commonpath([listing.source, *(one.path for one in entries)]))
         names = {one.path: one.path.relative_to(top).as_posix() for one in entries}
@@ -136,7 +137,7 @@ def _copy(listing: Listing, folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with path.open("rb") as source, (folder / name).open("xb") as sink:
             shutil.copyfileobj(source, sink)
-    if not listing.source.is_dir():
+    if not as_folders:
         with reporting(listing.folder):
             write_table(folder / "labels.csv", listing, names.__getitem__)
     note = Note(task=listing.labels.task, ungraded=bool(listing.ungraded))

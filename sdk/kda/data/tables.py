@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from kda.data import headers, unclaimed
@@ -25,7 +26,8 @@ def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listi
     Raises:
         DataError: The file or its header cannot be read at all.
     """
-    reader = _read_rows(table, labels, clinical)
+    header, rows = _header_and_rows(table)
+    reader = _read_rows(table.path, labels, header, rows, FileFinder(table.path.parent), clinical)
     listing = reader.listing
     if not (listing.entries or listing.ungraded or listing.errors):
         raise DataError(f"{table.path} has no rows below its header with a grade; add some.")
@@ -36,6 +38,27 @@ def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listi
     if 0 < len(nameless) < len(listing.entries):
         message = f"{len(nameless):,} row(s) of {table.path} name no patient, though others do."
         listing.warnings.append(Problem("layout", message, nameless))
+    return listing
+
+
+def read_details(table: Table, labels: Labels) -> Listing:
+    """List a table of files and patients, whose rows all become `ungraded` entries.
+
+    Such a table often covers a whole archive, so a row with no file is only counted.
+
+    Raises:
+        DataError: As for `read_table`.
+    """
+    header, rows = _header_and_rows(table)
+    finder, column = FileFinder(table.path.parent), headers.columns_for("file", header[1])[0]
+    found = [row for row in rows if finder.matches(_cell(row[1], column))]
+    listing = Listing(table.path)
+    if found:
+        labels = replace(labels, optional=True)
+        listing = _read_rows(table.path, labels, header, found, finder, clinical=False).listing
+    if absent := len(rows) - len(found):
+        message = f"{absent:,} row(s) of {table.path} name no image here, and are left out."
+        listing.warnings.append(Problem("missing-file", message))
     return listing
 
 
@@ -55,13 +78,24 @@ def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> N
             writer.writerow([*own, *(cells.get(key) for key in others)])
 
 
-def _read_rows(table: Table, labels: Labels, clinical: bool) -> _RowReader:
-    (header_number, header), *rows = table.rows
-    rows = [(number, cells) for number, cells in rows if cells != header]
+def _header_and_rows(table: Table) -> tuple[Row, list[Row]]:
+    header, *rows = table.rows
+    return header, [(number, cells) for number, cells in rows if cells != header[1]]
+
+
+def _read_rows(
+    table: Path,
+    labels: Labels,
+    header: Row,
+    rows: Sequence[Row],
+    finder: FileFinder,
+    clinical: bool,
+) -> _RowReader:
+    number, names = header
     try:
-        reader = _RowReader(table.path, labels, header, rows, clinical)
+        reader = _RowReader(table, labels, names, rows, finder, clinical)
     except ValueError as cause:
-        raise DataError(f"{table.path}, row {header_number}: {cause}.") from None
+        raise DataError(f"{table}, row {number}: {cause}.") from None
     for row in rows:
         reader.read(row)
     return reader
@@ -74,9 +108,10 @@ class _RowReader:
         labels: Labels,
         header: Sequence[str],
         rows: Sequence[Row],
+        finder: FileFinder,
         clinical: bool,
     ) -> None:
-        self._finder = FileFinder(table.parent)
+        self._finder = finder
         self._width = len(header)
         self._roles = headers.roles(header)
         self._sided = headers.sided_grades(header)
@@ -131,7 +166,9 @@ class _RowReader:
         sideless = not sided and "side" not in roles
         if sideless and (at := unclaimed.side_column(header, free)) is not None:
             roles["side"] = at
-        first = next(iter(sided.values())) if sided else roles["grade"]
+        first = next(iter(sided.values())) if sided else roles.get("grade")
+        if first is None:
+            return
         if rival := unclaimed.rival(header, free, [_cell(cells, first) for _, cells in rows]):
             both = f"both '{header[first]}' and '{rival}' hold grades"
             if len(sided) == 1 or headers.is_vague(header[first]):
