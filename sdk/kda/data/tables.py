@@ -4,10 +4,11 @@ import csv
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from kda.data import headers, unclaimed
-from kda.data.cells import NotATableError, Row, has_header, read_rows
+from kda.data.cells import Row, Table
 from kda.data.finding import FileFinder
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
@@ -17,7 +18,7 @@ from kda.data.words import is_blank, parse_side, side_named, split_named, squeez
 from kda.errors import DataError
 
 
-def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listing:
+def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listing:
     """List a table's rows. A faulty row becomes one of the listing's errors.
 
     A `clinical` table may name patients in place of files, and have a column for each side.
@@ -25,37 +26,40 @@ def read_table(table: Path, labels: Labels, *, clinical: bool = False) -> Listin
     Raises:
         DataError: The file or its header cannot be read at all.
     """
-    try:
-        (header_number, header), *rows = read_rows(table, headers.is_header)
-    except NotATableError:
-        if not clinical:
-            raise
-        (header_number, header), *rows = read_rows(table, headers.is_clinical_header)
-    rows = [(number, cells) for number, cells in rows if cells != header]
-    try:
-        reader = _RowReader(table, labels, header, rows, clinical)
-    except ValueError as cause:
-        raise DataError(f"{table}, row {header_number}: {cause}.") from None
-    for row in rows:
-        reader.read(row)
+    header, rows = _header_and_rows(table)
+    reader = _read_rows(table.path, labels, header, rows, FileFinder(table.path.parent), clinical)
     listing = reader.listing
     if not (listing.entries or listing.ungraded or listing.errors):
-        raise DataError(f"{table} has no rows below its header with a grade; add some.")
+        raise DataError(f"{table.path} has no rows below its header with a grade; add some.")
     if reader.skipped:
-        message = f"{reader.skipped:,} row(s) of {table} have no grade, and are left out."
+        message = f"{reader.skipped:,} row(s) of {table.path} have no grade, and are left out."
         listing.warnings.append(Problem("missing-grade", message))
     nameless = tuple(entry.path for entry in listing.entries if not entry.patient)
     if 0 < len(nameless) < len(listing.entries):
-        message = f"{len(nameless):,} row(s) of {table} name no patient, though others do."
+        message = f"{len(nameless):,} row(s) of {table.path} name no patient, though others do."
         listing.warnings.append(Problem("layout", message, nameless))
     return listing
 
 
-def is_clinical_table(table: Path) -> bool:
-    """Whether a file is a table of grades that only `read_table(clinical=True)` takes."""
-    return has_header(table, headers.is_clinical_header) and not has_header(
-        table, headers.is_header
-    )
+def read_details(table: Table, labels: Labels) -> Listing:
+    """List a table of files and patients, whose rows all become `ungraded` entries.
+
+    Such a table often covers a whole archive, so a row with no file is only counted.
+
+    Raises:
+        DataError: As for `read_table`.
+    """
+    header, rows = _header_and_rows(table)
+    finder, column = FileFinder(table.path.parent), headers.columns_for("file", header[1])[0]
+    found = [row for row in rows if finder.matches(_cell(row[1], column))]
+    listing = Listing(table.path)
+    if found:
+        labels = replace(labels, optional=True)
+        listing = _read_rows(table.path, labels, header, found, finder, clinical=False).listing
+    if absent := len(rows) - len(found):
+        message = f"{absent:,} row(s) of {table.path} name no image here, and are left out."
+        listing.warnings.append(Problem("missing-file", message))
+    return listing
 
 
 def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> None:
@@ -74,6 +78,29 @@ def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> N
             writer.writerow([*own, *(cells.get(key) for key in others)])
 
 
+def _header_and_rows(table: Table) -> tuple[Row, list[Row]]:
+    header, *rows = table.rows
+    return header, [(number, cells) for number, cells in rows if cells != header[1]]
+
+
+def _read_rows(
+    table: Path,
+    labels: Labels,
+    header: Row,
+    rows: Sequence[Row],
+    finder: FileFinder,
+    clinical: bool,
+) -> _RowReader:
+    number, names = header
+    try:
+        reader = _RowReader(table, labels, names, rows, finder, clinical)
+    except ValueError as cause:
+        raise DataError(f"{table}, row {number}: {cause}.") from None
+    for row in rows:
+        reader.read(row)
+    return reader
+
+
 class _RowReader:
     def __init__(
         self,
@@ -81,9 +108,10 @@ class _RowReader:
         labels: Labels,
         header: Sequence[str],
         rows: Sequence[Row],
+        finder: FileFinder,
         clinical: bool,
     ) -> None:
-        self._finder = FileFinder(table.parent)
+        self._finder = finder
         self._width = len(header)
         self._roles = headers.roles(header)
         self._sided = headers.sided_grades(header)
@@ -138,7 +166,9 @@ class _RowReader:
         sideless = not sided and "side" not in roles
         if sideless and (at := unclaimed.side_column(header, free)) is not None:
             roles["side"] = at
-        first = next(iter(sided.values())) if sided else roles["grade"]
+        first = next(iter(sided.values())) if sided else roles.get("grade")
+        if first is None:
+            return
         if rival := unclaimed.rival(header, free, [_cell(cells, first) for _, cells in rows]):
             both = f"both '{header[first]}' and '{rival}' hold grades"
             if len(sided) == 1 or headers.is_vague(header[first]):
