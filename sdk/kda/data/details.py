@@ -1,7 +1,7 @@
-"""Patients, sides and splits that a table with no grades gives to the images of class folders."""
+"""Patients, sides and splits that a table with no grades gives to the images of a set."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,12 +16,12 @@ Rows = list[tuple[Path, Entry]]
 
 
 def add_details(listing: Listing, tables: Sequence[Table]) -> None:
-    """Complete a listing from tables of files and patients, or warn of why they are not used."""
+    """Complete a listing from tables with no grades. A public set only warns of them."""
     if not (tables and listing.entries):
         return
-    if reason := _reason_to_ignore(listing):
+    if public := recognise(listing.entries):
         listing.warnings += [
-            Problem("layout", f"The patients in {table.path} are left out, as {reason}.")
+            Problem("layout", f"{table.path} is left out, as {public.name} keeps its own split.")
             for table in tables
         ]
         return
@@ -34,14 +34,6 @@ def add_details(listing: Listing, tables: Sequence[Table]) -> None:
         ]
     listing.detailed = True
     _note_gaps(listing, " and ".join(str(table.path) for table in tables))
-
-
-def _reason_to_ignore(listing: Listing) -> str | None:
-    if public := recognise(listing.entries):
-        return f"{public.name} keeps its own split"
-    if listing.source.is_file():
-        return f"the set is {listing.source}; give that table a patient column"
-    return None
 
 
 def _read(listing: Listing, tables: Sequence[Table]) -> dict[Path, Rows]:
@@ -62,21 +54,35 @@ def _read(listing: Listing, tables: Sequence[Table]) -> dict[Path, Rows]:
 
 
 def _completed(entry: Entry, rows: Rows, errors: list[Problem]) -> Entry:
-    table, first = rows[0]
-    if len({(row.patient, row.split) for _, row in rows}) > 1:
-        where = " and ".join(dict.fromkeys(str(path) for path, _ in rows))
+    where = " and ".join(dict.fromkeys(str(path) for path, _ in rows))
+    said = [row for _, row in rows]
+    patients, splits = _stated(row.patient for row in said), _stated(row.split for row in said)
+    if len(patients) > 1 or len(splits) > 1:
         message = f"The rows for {entry.path} in {where} differ in patient or split; settle on one."
         errors.append(Problem("conflict", message, (entry.path,)))
-    elif entry.split and first.split not in (None, entry.split):
+    elif entry.split and splits not in ([], [entry.split]):
         message = (
-            f"{table} puts {entry.path} in {first.split}, but its folder is {entry.split}; "
+            f"{where} puts {entry.path} in {splits[0]}, but the set has it in {entry.split}; "
             "move the image, or mend its row."
         )
         errors.append(Problem("conflict", message, (entry.path,)))
-    # A class folder does not say which knee of a film with a row for each it grades.
-    sides = {row.side for _, row in rows} - {None}
-    side = sides.pop() if len(sides) == 1 else None
-    return replace(first, grade=entry.grade, split=entry.split or first.split, side=side)
+    names = _stated([entry.patient, *patients])
+    aliases = _stated([entry.alias, *names[1:], *(row.alias for row in said)])
+    # One grade does not say which knee of a film with a row for each it means.
+    sides = _stated(row.side for row in said)
+    own = [row for row in said if entry.side is None or row.side in (None, entry.side)]
+    return replace(
+        entry,
+        patient=next(iter(names), None),
+        alias=next(iter(aliases), None),
+        split=entry.split or next(iter(splits), None),
+        side=entry.side or (sides[0] if len(sides) == 1 else None),
+        columns=dict(ChainMap(*(dict(one.columns) for one in (entry, *own)))),
+    )
+
+
+def _stated[Value](values: Iterable[Value | None]) -> list[Value]:
+    return [value for value in dict.fromkeys(values) if value]
 
 
 def _note_gaps(listing: Listing, tables: str) -> None:
@@ -88,6 +94,7 @@ def _note_gaps(listing: Listing, tables: str) -> None:
             "give one to every image, or to none."
         )
         listing.errors.append(Problem("layout", message, splitless))
-    if nameless := tuple(one.path for one in entries if not (one.patient or one.alias)):
-        message = f"{len(nameless):,} image(s) of the class folders get no patient from {tables}."
+    nameless = tuple(one.path for one in entries if not (one.patient or one.alias))
+    if 0 < len(nameless) < len(entries):
+        message = f"{len(nameless):,} image(s) get no patient from {tables}."
         listing.warnings.append(Problem("layout", message, nameless))

@@ -138,9 +138,9 @@ def is_clinical_header(cells: Sequence[str]) -> bool:
 
 
 def is_details_header(cells: Sequence[str]) -> bool:
-    """Whether a row names a file column, and one that numbers patients or may do so."""
-    named = columns_for("patient", cells) or any(map(may_be_patient, cells))
-    return bool(named and columns_for("file", cells))
+    """Whether a row names a file column, and the split or what may number patients."""
+    told = any(columns_for(role, cells) for role in ("patient", "split"))
+    return bool(columns_for("file", cells)) and (told or any(map(may_be_patient, cells)))
 
 
 def is_reader(name: str) -> bool:

@@ -52,7 +52,7 @@ class Listing:
 
     `entries` have a grade, and `ungraded` have `NO_GRADE`. `beside` holds the tables in or
     above its folder that are no sets in themselves. It is `detailed` once one of those has told
-    more of its entries than their folders do.
+    more of its entries than `source` does.
     """
 
     source: Path

@@ -91,7 +91,7 @@ def test_gaps_on_either_side_are_counted(small, caplog):
     labelled = load_set(small("file,patient\na,x\ngone,y\n"))
     assert [one.patient for one in labelled.samples] == ["x", None, None]
     assert "1 row(s) of" in caplog.text and "name no image here" in caplog.text
-    assert "2 image(s) of the class folders get no patient" in caplog.text
+    assert "2 image(s) get no patient" in caplog.text
 
 
 def test_a_list_of_people_does_not_stop_the_set(small, caplog):
@@ -125,14 +125,31 @@ def test_the_table_is_checked_against_split_folders(tmp_path):
     (tmp_path / "t.csv").write_text("file,patient\na,x\nb,x\n")
     assert [one.kind for one in check_set(tmp_path).errors] == ["leak"]
     (tmp_path / "t.csv").write_text("file,patient,split\na,x,train\nb,y,val\n")
-    with pytest.raises(DataError, match=r"b\.png in val, but its folder is test"):
+    with pytest.raises(DataError, match=r"b\.png in val, but the set has it in test"):
         load_set(tmp_path)
 
 
-def test_a_table_of_grades_says_that_the_patients_are_left_out(small, caplog):
-    small("file,grade\na,0\nb,1\nc,1\n", "labels.csv")
-    assert not load_set(small("file,patient\na,x\n")).patient_of()
-    assert "give that table a patient column" in caplog.text
+def test_a_table_of_grades_takes_patients_and_keeps_what_it_says(small):
+    small("file,grade,side,age\na,0,L,50\na,2,R,50\nb,1,L,60\nc,1,R,70\n", "labels.csv")
+    site = small("file,patient,sex\na,x,f\nb,y,m\nc,y,m\n")
+    samples = load_set(site).samples
+    assert [(one.grade, one.side, one.patient) for one in samples] == [
+        (0, "left", "x"),
+        (2, "right", "x"),
+        (1, "left", "y"),
+        (1, "right", "y"),
+    ]
+    assert samples[0].columns == {"age": "50", "sex": "f"}
+    add_set("both", site)
+    assert said(load_set("both")) == said(load_set(site))
+
+
+def test_a_table_may_give_the_split_alone_or_beside_another(small, caplog):
+    site = small("file,split\na,train\nb,val\nc,test\n", "splits.csv")
+    assert parts(load_set(site)) == {"a.png": "train", "b.png": "val", "c.png": "test"}
+    assert not caplog.text
+    samples = load_set(small("file,patient\na,x\nb,y\nc,z\n")).samples
+    assert [(one.patient, one.split) for one in samples][2] == ("z", "test")
 
 
 def test_a_public_set_keeps_its_split(tmp_path, caplog):
