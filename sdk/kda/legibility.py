@@ -92,7 +92,7 @@ def illegible(
     if ruled or any(_stroked(pixels, pen) for pen in _PENS):
         return "A straight line crosses the joint; send the film without anything drawn over it."
     if any(_painted(one) > _MOST_PAINTED for one in leaps):
-        return "A flat band crosses the joint; send the film without anything drawn over it."
+        return "A flat band crosses the joint: it is drawn over, or the window is too narrow."
     if line.sharpness < _LEAST_SHARPNESS:
         return "The joint is too blurred to read."
     if abs(line.slant) > _MOST_DEGREES:

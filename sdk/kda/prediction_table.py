@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from kda.data.headers import MODEL_GRADE
 from kda.data.listing import short_paths
 from kda.errors import UsageError
 from kda.evaluation import Evaluation
@@ -20,7 +21,7 @@ _FIRST = (
     "split",
     "reference_grade",
     "status",
-    "model_grade",
+    MODEL_GRADE,
 )
 _LAST = (
     "reason",

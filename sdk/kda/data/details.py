@@ -54,30 +54,31 @@ def _read(listing: Listing, tables: Sequence[Table]) -> dict[Path, Rows]:
 
 
 def _completed(entry: Entry, rows: Rows, errors: list[Problem]) -> Entry:
-    where = " and ".join(dict.fromkeys(str(path) for path, _ in rows))
     said = [row for _, row in rows]
-    patients, splits = _stated(row.patient for row in said), _stated(row.split for row in said)
-    if len(patients) > 1 or len(splits) > 1:
-        message = f"The rows for {entry.path} in {where} differ in patient or split; settle on one."
-        errors.append(Problem("conflict", message, (entry.path,)))
-    elif entry.split and splits not in ([], [entry.split]):
-        message = (
-            f"{where} puts {entry.path} in {splits[0]}, but the set has it in {entry.split}; "
-            "move the image, or mend its row."
-        )
-        errors.append(Problem("conflict", message, (entry.path,)))
-    names = _stated([entry.patient, *patients])
-    aliases = _stated([entry.alias, *names[1:], *(row.alias for row in said)])
-    # One grade does not say which knee of a film with a row for each it means.
+    everything = [entry, *said]
+    patients = _stated(one.patient for one in everything)
+    # As within one table, a column that only may number patients yields to one that does.
+    aliases = [] if patients else _stated(one.alias for one in everything)
+    splits = _stated(one.split for one in everything)
     sides = _stated(row.side for row in said)
-    own = [row for row in said if entry.side is None or row.side in (None, entry.side)]
+    clashes = {
+        "patient": len(patients or aliases) > 1,
+        "split": len(splits) > 1,
+        "side": entry.side and sides and entry.side not in sides,
+    }
+    for what in filter(clashes.get, clashes):
+        where = " and ".join(dict.fromkeys(str(path) for path, _ in rows))
+        message = f"{entry.path} has more than one {what} in the set and {where}; settle on one."
+        errors.append(Problem("conflict", message, (entry.path,)))
+    own = [one for one in everything if entry.side is None or one.side in (None, entry.side)]
     return replace(
         entry,
-        patient=next(iter(names), None),
+        patient=next(iter(patients), None),
         alias=next(iter(aliases), None),
-        split=entry.split or next(iter(splits), None),
+        split=next(iter(splits), None),
+        # One grade does not say which knee of a film with a row for each it means.
         side=entry.side or (sides[0] if len(sides) == 1 else None),
-        columns=dict(ChainMap(*(dict(one.columns) for one in (entry, *own)))),
+        columns=dict(ChainMap(*(dict(one.columns) for one in own))),
     )
 
 
@@ -88,7 +89,7 @@ def _stated[Value](values: Iterable[Value | None]) -> list[Value]:
 def _note_gaps(listing: Listing, tables: str) -> None:
     entries = listing.entries
     splitless = tuple(one.path for one in entries if not one.split)
-    if 0 < len(splitless) < len(entries):
+    if splitless and any(one.split for one in (*entries, *listing.ungraded)):
         message = (
             f"{len(splitless):,} image(s), such as {splitless[0]}, get no split from {tables}; "
             "give one to every image, or to none."

@@ -6,6 +6,9 @@ from collections.abc import Mapping, Sequence
 from kda.data.sets import Side
 from kda.data.words import side_named, squeeze
 
+MODEL_GRADE = "model_grade"
+"""Marks an evaluation's predictions, whose split is a result and no instruction."""
+
 _MOST_WORDS = 8
 _KL = r"(kl|kellgren(and)?lawrence)"
 _READER = r"(reader|rater|radiologist|expert|observer)"
@@ -139,8 +142,14 @@ def is_clinical_header(cells: Sequence[str]) -> bool:
 
 def is_details_header(cells: Sequence[str]) -> bool:
     """Whether a row names a file column, and the split or what may number patients."""
-    told = any(columns_for(role, cells) for role in ("patient", "split"))
-    return bool(columns_for("file", cells)) and (told or any(map(may_be_patient, cells)))
+    if not columns_for("file", cells) or squeeze(MODEL_GRADE) in map(squeeze, cells):
+        return False
+    return names_details(cells) or any(map(may_be_patient, cells))
+
+
+def names_details(cells: Sequence[str]) -> bool:
+    """Whether a header plainly has a patient or a split column."""
+    return any(columns_for(role, cells) for role in ("patient", "split"))
 
 
 def is_reader(name: str) -> bool:

@@ -50,9 +50,13 @@ def read_details(table: Table, labels: Labels) -> Listing:
         DataError: As for `read_table`.
     """
     header, rows = _header_and_rows(table)
-    finder, column = FileFinder(table.path.parent), headers.columns_for("file", header[1])[0]
+    names, listing = header[1], Listing(table.path)
+    columns = {at: [_cell(cells, at) for _, cells in rows] for at in range(len(names))}
+    # An `id` that never repeats only numbers the rows.
+    if not headers.names_details(names) and unclaimed.patient_column(names, columns) is None:
+        return listing
+    finder, column = FileFinder(table.path.parent), headers.columns_for("file", names)[0]
     found = [row for row in rows if finder.matches(_cell(row[1], column))]
-    listing = Listing(table.path)
     if found:
         labels = replace(labels, optional=True)
         listing = _read_rows(table.path, labels, header, found, finder, clinical=False).listing

@@ -104,7 +104,10 @@ def test_a_list_of_people_does_not_stop_the_set(small, caplog):
     ("text", "message"),
     [
         ("file,patient\na,x\na,y\n", "row 3: it names the same knee as row 2"),
-        ("file,patient,side\na,x,L\na,y,R\n", r"a\.png in .*patients\.csv differ in patient"),
+        (
+            "file,patient,side\na,x,L\na,y,R\n",
+            r"a\.png has more than one patient in .*patients\.csv",
+        ),
         ("file,patient,split\na,x,test\n", r"2 image\(s\), such as .*b\.png, get no split"),
         ("file,patient,split\na,x,later\n", "'later' is not a split"),
         ("file,MRN,patient id\na,x,y\n", "could be the patient"),
@@ -125,7 +128,7 @@ def test_the_table_is_checked_against_split_folders(tmp_path):
     (tmp_path / "t.csv").write_text("file,patient\na,x\nb,x\n")
     assert [one.kind for one in check_set(tmp_path).errors] == ["leak"]
     (tmp_path / "t.csv").write_text("file,patient,split\na,x,train\nb,y,val\n")
-    with pytest.raises(DataError, match=r"b\.png in val, but the set has it in test"):
+    with pytest.raises(DataError, match=r"b\.png has more than one split"):
         load_set(tmp_path)
 
 
@@ -150,6 +153,35 @@ def test_a_table_may_give_the_split_alone_or_beside_another(small, caplog):
     assert not caplog.text
     samples = load_set(small("file,patient\na,x\nb,y\nc,z\n")).samples
     assert [(one.patient, one.split) for one in samples][2] == ("z", "test")
+
+
+@pytest.mark.parametrize(
+    ("graded_by", "values", "column", "others", "clash"),
+    [
+        ("patient", "123", "MRN", "xxy", "patient"),
+        ("Study ID", "112", "Pat ID", "xyy", "patient"),
+        ("side", "RRR", "patient,side", ["x,L", "y,R", "z,R"], "side"),
+    ],
+)
+def test_two_tables_that_disagree_are_refused(small, graded_by, values, column, others, clash):
+    small(f"file,KL,{graded_by}\n" + "a,0,{}\nb,1,{}\nc,1,{}\n".format(*values), "labels.csv")
+    with pytest.raises(DataError, match=rf"a\.png has more than one {clash}"):
+        load_set(small(f"file,{column}\n" + "a,{}\nb,{}\nc,{}\n".format(*others)))
+
+
+@pytest.mark.parametrize(
+    "text", ["id,file,side\n1,a,1\n2,b,2\n", "case,file,split,model_grade\n1,1/b.png,test,1\n"]
+)
+def test_numbered_rows_and_predictions_tell_nothing(small, text, caplog):
+    before = load_set(small("", "empty.txt"))
+    assert load_set(small(text)) == before
+    assert not caplog.text
+
+
+def test_a_split_for_ungraded_images_alone_is_refused(small):
+    site = files(small("file,split\nu,test\n"), "unlabelled/u.png")
+    with pytest.raises(DataError, match="get no split"):
+        load_set(site, ungraded=True)
 
 
 def test_a_public_set_keeps_its_split(tmp_path, caplog):
