@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -51,9 +51,9 @@ def read_details(table: Table, labels: Labels) -> Listing:
     """
     header, rows = _header_and_rows(table)
     names, listing = header[1], Listing(table.path)
-    columns = {at: [_cell(cells, at) for _, cells in rows] for at in range(len(names))}
+    plain = headers.names_details(names)
     # An `id` that never repeats only numbers the rows.
-    if not headers.names_details(names) and unclaimed.patient_column(names, columns) is None:
+    if not plain and unclaimed.patient_column(names, _by_column(names, rows)) is None:
         return listing
     finder, column = FileFinder(table.path.parent), headers.columns_for("file", names)[0]
     found = [row for row in rows if finder.matches(_cell(row[1], column))]
@@ -85,6 +85,13 @@ def write_table(table: Path, listing: Listing, name: Callable[[Path], str]) -> N
 def _header_and_rows(table: Table) -> tuple[Row, list[Row]]:
     header, *rows = table.rows
     return header, [(number, cells) for number, cells in rows if cells != header[1]]
+
+
+def _by_column(
+    header: Sequence[str], rows: Sequence[Row], taken: Container[int] = ()
+) -> unclaimed.Columns:
+    places = (at for at in range(len(header)) if at not in taken)
+    return {at: [_cell(cells, at) for _, cells in rows] for at in places}
 
 
 def _read_rows(
@@ -155,12 +162,7 @@ class _RowReader:
 
     def _look_at_unclaimed(self, header: Sequence[str], rows: Sequence[Row]) -> None:
         roles, sided = self._roles, self._sided
-        taken = {*roles.values(), *sided.values()}
-        free = {
-            at: [_cell(cells, at) for _, cells in rows]
-            for at in range(len(header))
-            if at not in taken
-        }
+        free = _by_column(header, rows, taken={*roles.values(), *sided.values()})
         if "split" not in roles and (at := unclaimed.split_column(header, free)) is not None:
             roles["split"] = at
         if not any(_cell(cells, roles.get("patient")) for _, cells in rows):
