@@ -113,7 +113,8 @@ class Decoded:
                 Member.of(one, refused.get((one.path, one.side)), self._images.get(one.path))
                 for one in labelled.samples
             ]
-        return Members(sets=sets, pool=list(self._ungraded.pool) if self._ungraded else [])
+        pool = list(self._ungraded.pool) if self._ungraded else []
+        return Members(sets=sets, pool=pool, pool_fingerprints=with_images(b"", self.pool).hex())
 
     def extended(self, lineage: Lineage) -> Lineage:
         """Add these sets, and the images whose labels were used, to what a model had seen."""

@@ -115,10 +115,15 @@ class Member(BaseModel):
 
 
 class Members(BaseModel):
-    """The split membership of each set, and the images used without labels."""
+    """The split membership of each set, and the images used without labels.
+
+    Attributes:
+        pool_fingerprints: Of the usable ones among those, joined and in hexadecimal.
+    """
 
     sets: dict[Domain, list[Member]]
     pool: list[_AnyPath] = []
+    pool_fingerprints: str = ""
 
 
 class Outcome(BaseModel):
@@ -266,8 +271,15 @@ class Run:
 
     def record_members(self, members: Members) -> None:
         """Store the split membership. A run that resumes must find its images and patients."""
-        earlier = self.members if exists(self.folder / "members.json") else {}
-        for domain, stored in earlier.items():
+        begun = exists(self.folder / "members.json")
+        earlier = self._read("members.json", Members) if begun else members
+        then, now = (bytes.fromhex(one.pool_fingerprints) for one in (earlier, members))
+        if then and not fingerprints.same_images(then, now):
+            raise RunError(
+                f"An unlabelled image has changed since {self.folder} began; "
+                "restore it, or delete that folder to train anew."
+            )
+        for domain, stored in earlier.sets.items():
             for old, new in zip(stored, members.sets[domain], strict=False):
                 if not old.is_still(new):
                     raise RunError(

@@ -39,6 +39,14 @@ def is_among(image: bytes, stored: bytes) -> bool:
     return bool(_matches(image, _rows(stored).T.copy()).any())
 
 
+def same_images(one: bytes, other: bytes) -> bool:
+    """Whether each image in either run of single fingerprints has a copy in the other."""
+    ours, theirs = ({row.tobytes() for row in _rows(run)} for run in (one, other))
+    return all(is_among(image, other) for image in ours - theirs) and all(
+        is_among(image, one) for image in theirs - ours
+    )
+
+
 def copies(images: Sequence[bytes]) -> list[list[int]]:
     """For each of these fingerprints, the places of those that are the same image."""
     plain = _rows(b"".join(images))[::2].T.copy()

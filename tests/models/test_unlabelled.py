@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from PIL import Image
 
 import kda
+from kda.errors import RunError
 from kda_export.demo import RECIPE as DEMO
 from kda_models import Run, adapt, make_recipe
 from kda_models.loop import CollapseError
@@ -168,3 +170,24 @@ def test_the_paper_recipe_warms_up_on_the_source_and_steps_by_sgd(method, tiny_s
     assert rates[0] == pytest.approx([0.001, 0.01])
     assert rates[2] == pytest.approx([0.001 * 6**-0.75, 0.01 * 6**-0.75])
     assert run.outcome.best_epoch == 4
+
+
+@pytest.mark.parametrize("change", ["image", "blank"])
+def test_a_run_does_not_resume_on_other_unlabelled_images(
+    change, tiny_sets, films, options, monkeypatch
+):
+    run = partial(adapt, tiny_sets[0], films, method="ddc", **options)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Unsupervised, "validate", lambda *_: 1 / 0)
+        run()
+    original = Image.open(films / "3.png").copy()
+
+    if change == "image":
+        shutil.copy(min(tiny_sets[0].rglob("*.png")), films / "3.png")
+    else:
+        Image.new("L", original.size).save(films / "3.png")
+    with pytest.raises(RunError, match="An unlabelled image has changed"):
+        run()
+
+    original.convert("RGB").save(films / "3.png")
+    assert run().finished
