@@ -9,6 +9,7 @@ from kda.data.cells import Table
 from kda.data.known import recognise
 from kda.data.listing import Entry, Listing, Problem
 from kda.data.tables import read_details
+from kda.data.words import identifier
 from kda.errors import DataError
 
 Rows = list[tuple[Path, Entry]]
@@ -33,7 +34,7 @@ def add_details(listing: Listing, tables: Sequence[Table]) -> None:
             for one in entries
         ]
     listing.detailed = True
-    _note_gaps(listing, " and ".join(str(table.path) for table in tables))
+    _require_splits(listing, " and ".join(str(table.path) for table in tables))
 
 
 def _read(listing: Listing, tables: Sequence[Table]) -> dict[Path, Rows]:
@@ -62,7 +63,7 @@ def _completed(entry: Entry, rows: Rows, errors: list[Problem]) -> Entry:
     splits = _stated(one.split for one in everything)
     sides = _stated(row.side for row in said)
     clashes = {
-        "patient": len(patients or aliases) > 1,
+        "patient": len(set(map(identifier, patients or aliases))) > 1,
         "split": len(splits) > 1,
         "side": entry.side and sides and entry.side not in sides,
     }
@@ -86,7 +87,7 @@ def _stated[Value](values: Iterable[Value | None]) -> list[Value]:
     return [value for value in dict.fromkeys(values) if value]
 
 
-def _note_gaps(listing: Listing, tables: str) -> None:
+def _require_splits(listing: Listing, tables: str) -> None:
     entries = listing.entries
     splitless = tuple(one.path for one in entries if not one.split)
     if splitless and any(one.split for one in (*entries, *listing.ungraded)):
@@ -95,7 +96,3 @@ def _note_gaps(listing: Listing, tables: str) -> None:
             "give one to every image, or to none."
         )
         listing.errors.append(Problem("layout", message, splitless))
-    nameless = tuple(one.path for one in entries if not (one.patient or one.alias))
-    if 0 < len(nameless) < len(entries):
-        message = f"{len(nameless):,} image(s) get no patient from {tables}."
-        listing.warnings.append(Problem("layout", message, nameless))

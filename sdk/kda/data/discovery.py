@@ -20,6 +20,7 @@ from kda.data.folders import (
 from kda.data.known import PublicSet, recognise
 from kda.data.labels import Labels
 from kda.data.listing import Listing, Problem
+from kda.data.nesting import parted_subfolders
 from kda.data.tables import read_table
 from kda.data.words import grades_named, means_ungraded, shortlist
 from kda.errors import DataError
@@ -106,6 +107,8 @@ def choose(
         if table not in details:
             message = f"The grades in {table.path} are left out; to use them, give its own path."
             listing.warnings.append(Problem("layout", message))
+    _note_nameless(listing)
+    listing.warnings += parted_subfolders(listing.entries, listing.labels)
     return listing
 
 
@@ -188,6 +191,13 @@ def _take_ungraded(listing: Listing, top: Path) -> None:
     used = {entry.path for entry in (*listing.entries, *listing.ungraded)}
     found = (entry for folder in folders for entry in read_ungraded(folder))
     listing.ungraded += [entry for entry in found if entry.path not in used]
+
+
+def _note_nameless(listing: Listing) -> None:
+    files = tuple(one.path for one in listing.entries if not (one.patient or one.alias))
+    if 0 < len(files) < len(listing.entries):
+        message = f"{len(files):,} image(s) of {listing.source} have no patient, though others do."
+        listing.warnings.append(Problem("layout", message, files))
 
 
 def _note_outsiders(listing: Listing, top: Path) -> None:

@@ -12,7 +12,7 @@ from kda.data.folders import images_under
 from kda.data.patients import dicom_header, tagged_side
 from kda.data.sets import Side
 from kda.data.splits import swamps
-from kda.data.words import days_named, fold, is_blank
+from kda.data.words import days_named, identifier, is_blank
 from kda.reading.quiet import quietly
 
 _DETECTORS = ("CR", "DX")
@@ -58,16 +58,18 @@ class FilmMatcher:
             raise ValueError("it has a grade but no patient; name one, or remove the row")
         by_patient, by_accession = self._index
         if is_blank(patient):
-            what, films = "accession number", by_accession.get(_key(accession))
+            what, films = "accession number", by_accession.get(identifier(accession))
         else:
-            what, films = "patient ID", by_patient.get(_key(patient))
+            what, films = "patient ID", by_patient.get(identifier(patient))
         if not films:
             raise ValueError(f"no DICOM image in or below {self._folder} has its {what}")
         if len({film.patient for film in films}) > 1:
             raise ValueError(f"its {what} fits several patients; add a file column")
         if not is_blank(accession):
-            wanted = ("", _key(accession))
-            films = _only(films, "accession number", lambda film: _key(film.accession) in wanted)
+            wanted = ("", identifier(accession))
+            films = _only(
+                films, "accession number", lambda film: identifier(film.accession) in wanted
+            )
         if not is_blank(date):
             days = days_named(date)
             films = _only(films, "date", lambda film: not film.day or film.day in days)
@@ -105,8 +107,8 @@ class FilmMatcher:
     def _index(self) -> tuple[dict[str, list[_Film]], dict[str, list[_Film]]]:
         by_patient, by_accession = defaultdict(list), defaultdict(list)
         for film in filter(None, map(_film, images_under(self._folder))):
-            by_patient[_key(film.patient)].append(film)
-            by_accession[_key(film.accession)].append(film)
+            by_patient[identifier(film.patient)].append(film)
+            by_accession[identifier(film.accession)].append(film)
         return dict(by_patient), dict(by_accession)
 
 
@@ -114,11 +116,6 @@ def _only(films: list[_Film], what: str, fits: Callable[[_Film], bool]) -> list[
     if not (found := list(filter(fits, films))):
         raise ValueError(f"no film of its patient has its {what}")
     return found
-
-
-def _key(identifier: str) -> str:
-    # Spreadsheets drop the leading zeros of a number.
-    return re.sub(r"^0+(?=[0-9]+$)", "", fold(identifier))
 
 
 def _film(path: Path) -> _Film | None:

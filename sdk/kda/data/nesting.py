@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import dropwhile
 
 from kda.data.labels import Labels
-from kda.data.listing import Entry, relative_names
+from kda.data.listing import Entry, Problem, relative_names
 from kda.data.words import is_side, split_named, squeeze
 
 logger = logging.getLogger(__name__)
@@ -63,6 +63,30 @@ def join_subfolders(
             name,
         )
     return [group for at, group in group_of.items() if at == group[0]]
+
+
+def parted_subfolders(entries: Sequence[Entry], labels: Labels) -> list[Problem]:
+    """A warning of small, like-named subfolders in several of a set's own splits, if there are any.
+
+    It is no error, since each split may number its folders afresh.
+    """
+    places = [at for at, one in enumerate(entries) if one.split]
+    if not places or all(one.patient for one in entries):
+        return []
+    files = tuple(
+        entries[at].path
+        for folder, members in _by_name(entries, labels, places, _ONE_PATIENT)
+        if len(members) <= _ONE_PATIENT and len({entries[at].split for at in members}) > 1
+        for at in members
+        if not _names_class(folder, entries[at].grade, labels)
+    )
+    if not files:
+        return []
+    message = (
+        f"{len(files):,} image(s), such as {files[0]}, lie in subfolders whose names recur in "
+        "another split; if those are patients' folders, keep each patient in one split."
+    )
+    return [Problem("leak", message, files)]
 
 
 def _by_name(

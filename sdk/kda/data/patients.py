@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from kda.data.listing import Entry
 from kda.data.sets import Side
 from kda.data.splits import sharing, swamps
-from kda.data.words import is_blank, parse_side
+from kda.data.words import identifier, is_blank, parse_side
 from kda.reading.formats import format_of
 from kda.reading.quiet import quietly
 
@@ -47,7 +47,7 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
 
 def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
     """The positions of each patient's entries, and of each file's."""
-    names = (name and name.casefold() for one in entries for name in (one.patient, one.alias))
+    names = (name and identifier(name) for one in entries for name in (one.patient, one.alias))
     patients = [list(dict.fromkeys(at // 2 for at in link)) for link in sharing(names)]
     return patients + sharing(entry.path for entry in entries)
 

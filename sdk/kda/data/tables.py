@@ -34,10 +34,6 @@ def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listi
     if reader.skipped:
         message = f"{reader.skipped:,} row(s) of {table.path} have no grade, and are left out."
         listing.warnings.append(Problem("missing-grade", message))
-    nameless = tuple(entry.path for entry in listing.entries if not entry.patient)
-    if 0 < len(nameless) < len(listing.entries):
-        message = f"{len(nameless):,} row(s) of {table.path} name no patient, though others do."
-        listing.warnings.append(Problem("layout", message, nameless))
     return listing
 
 

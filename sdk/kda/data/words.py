@@ -37,6 +37,12 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
+def identifier(text: str) -> str:
+    """What stays of an identifier in any program: Excel makes 012 into 12, and pandas into 12.0."""
+    number = re.fullmatch(r"([0-9]+)(?:[.,]0)?", text := fold(text))
+    return (number[1].lstrip("0") or "0") if number else text
+
+
 def shortlist(names: Sequence[str]) -> str:
     """The first few names, for a message."""
     others = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""

@@ -56,7 +56,7 @@ def test_every_fault_is_listed(tmp_path):
         ("unreadable", "cut.png"),
     ]
     nameless, absent = report.warnings
-    assert "4 row(s)" in nameless.message
+    assert "4 image(s)" in nameless.message
     assert absent.message == "No knee has grade 4."
     assert "Smith" not in str(report.to_dict())
 

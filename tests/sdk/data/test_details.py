@@ -91,7 +91,23 @@ def test_gaps_on_either_side_are_counted(small, caplog):
     labelled = load_set(small("file,patient\na,x\ngone,y\n"))
     assert [one.patient for one in labelled.samples] == ["x", None, None]
     assert "1 row(s) of" in caplog.text and "name no image here" in caplog.text
-    assert "2 image(s) get no patient" in caplog.text
+    assert "2 image(s) of" in caplog.text and "have no patient" in caplog.text
+
+
+@pytest.mark.parametrize(("rest", "warnings"), [("b,y", 1), ("b,y\nc,z", 0)])
+def test_images_with_no_patient_are_counted_once_all_tables_are_read(small, caplog, rest, warnings):
+    small("file,KL,patient\na,0,x\nb,1,\nc,1,\n", "grades.csv")
+    load_set(small(f"file,patient\n{rest}\n"))
+    assert caplog.text.count("no patient") == warnings
+
+
+@pytest.mark.parametrize(
+    ("spelt", "same"), [("012", True), ("12.0", True), ("12.1", False), ("120", False)]
+)
+def test_a_patients_number_is_known_however_a_program_saved_it(small, spelt, same):
+    a, b, _ = load_set(small(f"file,patient\na,12\nb,{spelt}\nc,7\n")).samples
+    assert (a.group == b.group) == same
+    assert check_set(small(f"file,patient\na,{spelt}\n", "more.csv")).ok == same
 
 
 def test_a_list_of_people_does_not_stop_the_set(small, caplog):

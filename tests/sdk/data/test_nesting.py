@@ -90,3 +90,16 @@ def test_carving_keeps_subfolders_whole_and_the_test_split_apart(tmp_path):
     assert together(labelled) == [*([n, n + 1] for n in range(0, 58, 2)), [58], [59]]
     assert [one.path.name for one in labelled.select("test")] == ["k59.png"]
     assert check_set(tmp_path).ok
+
+
+@pytest.mark.parametrize(
+    ("inner", "parted"),
+    [("p{patient}", 60), ("p{patient}{side}x", 0), ("{side}", 0), ("{grade}", 0)],
+)
+def test_subfolders_that_recur_in_a_sets_own_splits_get_a_warning(tmp_path, inner, parted):
+    site(tmp_path, "{side}/{grade}/" + inner)
+    (tmp_path / "left").rename(tmp_path / "train")
+    (tmp_path / "right").rename(tmp_path / "val")
+    report = check_set(tmp_path)
+    assert report.ok
+    assert sum(len(one.files) for one in report.warnings if one.kind == "leak") == parted
