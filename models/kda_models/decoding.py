@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from kda import fingerprints
 from kda.card import Lineage, TrainingSet
 from kda.data import LabelledSet
 from kda.subsets import draw_labels
+from kda.verdicts import warn_of_scarce
+from kda.wording import Terms
 from kda_models.knees import NO_KNEES, Knees, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
@@ -48,6 +52,9 @@ class Decoded:
         learned = [domain for domain in method.learns_from if domain in sets]
         self.chooser = None if self.few or method.unsupervised() else learned[-1]
         self.train = {domain: self._load(domain, "train") for domain in learned}
+        if target := self.train.get("target"):
+            counts = np.bincount(target.grades, minlength=len(settings.classes))
+            warn_of_scarce(sets["target"].name, Terms(settings.task, settings.classes), counts)
         self.val = {
             domain: self._load(domain, "val")
             for domain, labelled in self.sets.items()

@@ -99,6 +99,8 @@ class Recipe:
         never_worse: Keep the starting model unless the target's labels show a gain.
         surroundings: As in `Preprocessing`, for a knee model that learns from a target with more
             than few labels, or that starts from such a model.
+        keep_scarce: A starting model does not unlearn the grades that the target's labels are short
+            of; see `kda.logistic.scarcity`.
     """
 
     name: str
@@ -124,6 +126,7 @@ class Recipe:
     never_worse: bool = False
     surroundings: float = 0
     one_pass: bool = False
+    keep_scarce: bool = False
 
     def for_few_labels(self) -> Recipe:
         """The recipe with `from_few` and `few_replay` in force."""
@@ -191,6 +194,7 @@ FAST = Recipe(
     never_worse=True,
     surroundings=1.8,
     one_pass=True,
+    keep_scarce=True,
 )
 
 RECIPES = {recipe.name: recipe for recipe in (FAST, PAPER)}

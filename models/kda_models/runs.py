@@ -30,7 +30,7 @@ from kda_models.weights import Trained
 Figures = dict[str, float | None]
 _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
-FORMAT = 7
+FORMAT = 8
 RUNS = Path("runs")
 _LATEST = RUNS / "latest.txt"
 _keeping_latest = ContextVar("keeping_latest", default=False)

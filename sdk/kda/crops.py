@@ -129,6 +129,8 @@ def _refusal(film: Radiograph, frame: Window, joint: Joint | None) -> str | None
     if joint and joint.cut_off > 0.5:
         return "The joint is cut off by the edge of the image, or by something drawn over it."
     any_picture = film.rgb is not None and joint is None
+    if not any_picture and film.false_colour:
+        return "The image is in false colour, or its channels are different pictures; send it grey."
     if not any_picture and min(frame.x1 - frame.x0, frame.y1 - frame.y0) < SMALLEST_FRAME:
         return f"The joint is too small to read: under {SMALLEST_FRAME} pixels across."
     return None

@@ -1,5 +1,6 @@
 """Scoring a model on a labelled set."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from kda.metrics import Interval
 from kda.predictions import Prediction, Scored, predict
 from kda.trust import Trust
 from kda.wording import Terms
+
+logger = logging.getLogger("kda.data")
 
 
 @dataclass(frozen=True)
@@ -204,7 +207,9 @@ def evaluate(
     samples = labelled.select(split)
     lineage = card.lineage
     seen = b"" if include_seen else lineage.trained + (b"" if "val" in split else lineage.validated)
-    predictions = predict(grader, samples, leave_out=seen)
+    # A public set's split stands as published, even where it parts twins.
+    among = () if labelled.known else labelled.samples
+    predictions = predict(grader, samples, leave_out=seen, among=among)
     if all(prediction.seen for prediction in predictions):
         raise DataError(
             f"The model has seen every image of {labelled.name} ({split}) in training; "
@@ -221,5 +226,11 @@ def evaluate(
 
 
 def load_for(card: Card, labelled: str | os.PathLike[str] | LabelledSet) -> LabelledSet:
-    """Load a set with its labels matched to a model's classes."""
-    return load_set(labelled, task=card.task, classes=card.classes, ungraded=True)
+    """Load a set with its labels matched to a model's classes, and count what has none."""
+    found = load_set(labelled, task=card.task, classes=card.classes, ungraded=True)
+    ungraded = found.held_out.union(found.pool).difference(one.path for one in found.samples)
+    if ungraded and not isinstance(labelled, LabelledSet):
+        logger.warning(
+            "%d image(s) of %s have no label, and are left out.", len(ungraded), found.name
+        )
+    return found

@@ -1,4 +1,4 @@
-"""Fingerprints that recognise an image, or a mirrored or re-saved copy, without revealing it.
+"""Fingerprints that know an image, or a mirrored, negative or re-saved copy, and reveal nothing.
 
 Each is the signs of 256 fixed random projections of a band-passed 48 x 48 thumbnail. Models store
 them, so this recipe is part of the model format.
@@ -55,7 +55,10 @@ def copies(images: Sequence[bytes]) -> list[list[int]]:
 
 def _matches(image: bytes, columns: NDArray[np.uint64]) -> NDArray[np.bool_]:
     differing = np.bitwise_count(_rows(image)[:, :, None] ^ columns).sum(axis=1, dtype=np.uint16)
-    return np.asarray(differing.min(axis=0) <= _MOST_DIFFERING_BITS)
+    # A negative has every sign turned.
+    return np.asarray(
+        np.minimum(differing, 8 * SIZE - differing).min(axis=0) <= _MOST_DIFFERING_BITS
+    )
 
 
 def _rows(fingerprints: bytes) -> NDArray[np.uint64]:

@@ -1,9 +1,10 @@
 """Grading films with a model file."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from operator import call
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from kda.locator import Locator
 from kda.model import BUNDLED_GRADER, Model
 from kda.parallel import ordered_map, usable_cpus
 from kda.reading import Radiograph, Source, read
+from kda.reading.sources import detached
 from kda.results import Evidence, Knee, Result
 
 
@@ -93,8 +95,23 @@ class Grader:
         A bad input raises nothing: its result has a status and a reason. With `explain`, each
         graded knee carries its `evidence`.
         """
-        is_path = isinstance(source, str | os.PathLike)
-        name = str(source) if is_path else f"<{type(source).__name__}>"
+        return self._result(_name_of(source), source, explain)
+
+    def grade_many(self, sources: Iterable[Source], *, explain: bool = False) -> Iterator[Result]:
+        """Grade a stream of inputs on all threads, in flat memory. Results keep their order."""
+        if isinstance(sources, str | bytes | os.PathLike):
+            raise UsageError("grade_many takes several inputs; use grade for one.")
+        return ordered_map(call, (self._job(one, explain) for one in sources), self.threads)
+
+    def _job(self, source: Source, explain: bool) -> Callable[[], Result]:
+        """Inputs are drawn ahead, and drawing the next one may refill this one's buffer."""
+        name = _name_of(source)
+        try:
+            return partial(self._result, name, detached(source, colour=self._colour), explain)
+        except ImageError as error:
+            return partial(Result.of_error, name, error)
+
+    def _result(self, name: str, source: Source | Radiograph, explain: bool) -> Result:
         try:
             knees = self._knees(source, explain)
         except ImageError as error:
@@ -103,12 +120,6 @@ class Grader:
             return Result(name, "graded", None, knees)
         reasons = dict.fromkeys(str(knee.reason) for knee in knees)
         return Result(name, "refused", " ".join(reasons), knees)
-
-    def grade_many(self, sources: Iterable[Source], *, explain: bool = False) -> Iterator[Result]:
-        """Grade a stream of inputs on all threads, in flat memory. Results keep their order."""
-        if isinstance(sources, str | bytes | os.PathLike):
-            raise UsageError("grade_many takes several inputs; use grade for one.")
-        return ordered_map(partial(self.grade, explain=explain), sources, self.threads)
 
     def _knees(self, source: Source | Radiograph, explain: bool) -> tuple[Knee, ...]:
         if isinstance(source, Radiograph):
@@ -149,6 +160,10 @@ class Grader:
             computed = features[0], activation[0], probabilities[0]
             knee = replace(knee, evidence=Evidence(crop.pixels, crop.window, *computed, crop.turn))
         return decided(knee, probabilities[0], card)
+
+
+def _name_of(source: Source | Radiograph) -> str:
+    return str(source) if isinstance(source, str | os.PathLike) else f"<{type(source).__name__}>"
 
 
 def decided(knee: Knee, probabilities: NDArray[np.floating], card: Card) -> Knee:

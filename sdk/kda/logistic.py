@@ -18,6 +18,8 @@ LEAST_PROBABILITY = 1e-30
 
 _LEAST_SHARPNESS = 0.01
 _SHARPNESS_DEVIATION = 0.7
+_LEAST_SHARE = 0.5  # of an even one
+_FEWEST = 0.1
 _MOST_STEPS = 300
 _MEMORY = 10
 
@@ -33,13 +35,23 @@ def softmax(logits: Values) -> Values:
     return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
 
 
+def scarcity(counts: Counts) -> Values:
+    """Offsets for the logits of a fit, so that a class with few labels is not unlearned.
+
+    They explain its shortage as chance in the sample, and are dropped after.
+    """
+    shares = (counts + _FEWEST) / counts.sum()
+    return np.asarray(np.log(np.minimum(shares * len(shares) / _LEAST_SHARE, 1)))
+
+
 def fit_correction(
-    logits: Values, terms: Sequence[Term], truth: Counts
+    logits: Values, terms: Sequence[Term], truth: Counts, offsets: Values | float = 0
 ) -> tuple[float, list[Values]]:
     """The most probable `sharpness * logits + sum(inputs @ weights)` for the labels.
 
     Beforehand, sharpness is taken to be near 1, and each input to add a standard normal amount of
-    each of its patterns. So a term's scale is how far the fit may stray from `logits`.
+    each of its patterns. So a term's scale is how far the fit may stray from `logits`. `offsets`
+    are added to the logits during the fit alone.
 
     Returns:
         The sharpness, and (K, classes) weights for each term.
@@ -53,7 +65,7 @@ def fit_correction(
         return [part.reshape(inputs.shape[1], -1) @ patterns for part, (inputs, patterns) in parts]
 
     def loss(values: Values) -> tuple[float, Values]:
-        corrected = logits + values[0] * scaled
+        corrected = logits + offsets + values[0] * scaled
         for (inputs, _), learned in zip(terms, weights(values), strict=True):
             corrected += inputs @ learned
         corrected -= corrected.max(axis=1, keepdims=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,10 +121,16 @@ class Scored:
 
 
 def predict(
-    grader: Grader, samples: Sequence[Sample], *, leave_out: bytes = b"", all_outputs: bool = False
+    grader: Grader,
+    samples: Sequence[Sample],
+    *,
+    leave_out: bytes = b"",
+    among: Sequence[Sample] = (),
+    all_outputs: bool = False,
 ) -> tuple[Prediction, ...]:
     """Grade samples on all threads, except the groups of images among the fingerprints `leave_out`.
 
+    `among` is the set that they came from, whose other images of a group can rule it out too.
     Groups that share an image become one. With `all_outputs`, every prediction keeps its features.
     """
     kept = set(some_positions(len(samples), len(samples) if all_outputs else MOST_FEATURES))
@@ -146,11 +153,28 @@ def predict(
     names = merged([each.sample.group for each in read], [each.fingerprint for each in read])
     # By the set's own groups, since a chain of look-alikes would rule out a whole set.
     seen = {each.sample.group for each in made if each.seen}
+    seen |= _seen_elsewhere(grader, samples, among, leave_out)
     for at, each in enumerate(made):
         group = each.sample.group
         sample = replace(each.sample, group=names.get(group, group))
         made[at] = Prediction(sample, seen=True) if group in seen else replace(each, sample=sample)
     return tuple(made)
+
+
+def _seen_elsewhere(
+    grader: Grader, samples: Sequence[Sample], among: Sequence[Sample], leave_out: bytes
+) -> set[str]:
+    """The groups of `samples` that have another image among the fingerprints `leave_out`."""
+    groups, paths = {one.group for one in samples}, {one.path for one in samples}
+    others = [one for one in among if leave_out and one.group in groups and one.path not in paths]
+
+    def is_seen(sample: Sample) -> bool:
+        try:
+            return is_among(fingerprint(grader.read(sample.path)), leave_out)
+        except ImageError:
+            return False
+
+    return {one.group for one in compress(others, ordered_map(is_seen, others, grader.threads))}
 
 
 def explain(

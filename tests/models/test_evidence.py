@@ -148,3 +148,27 @@ def test_export_refuses_another_image_under_the_same_name(start):
     shutil.copy(film(500), "900.png")
     with pytest.raises(DataError, match=r"900\.png is not the image"):
         export(start)
+
+
+def test_a_learned_film_in_another_split_rules_out_its_patient(start):
+    site = table("site", train=range(10), val=[50], test=[*range(1000, 1010), *range(100, 115)])
+
+    found = kda.evaluate(site, export(start).path)
+
+    assert (found.n, found.seen) == (15, 10)
+
+
+def test_a_negative_of_a_learned_film_is_seen(start):
+    site = table("site", test=[*range(10), *range(100, 115)])
+    for number in range(10):
+        Image.fromarray(255 - np.asarray(Image.open(f"{number}.png"))).save(f"{number}.png")
+
+    assert kda.evaluate(site, export(start).path).seen == 10
+
+
+def test_evaluating_counts_images_with_no_label(start, caplog):
+    site = Path(table("site", test=range(100, 110)))
+    site.write_text(site.read_text().replace("103.png,3", "103.png,"))
+
+    assert kda.evaluate(site, export(start).path).n == 9
+    assert "1 image(s) of site have no label" in caplog.text

@@ -10,7 +10,7 @@ from kda_export import export
 from kda_export.demo import RECIPE as DEMO
 from kda_export.report import report_run
 from kda_models import Run, adapt, job, make_recipe, trial
-from kda_models.knees import load_knees
+from kda_models.knees import load_knees, predict
 from tests.tiny import same_weights, tell_drawings_apart
 
 RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
@@ -121,3 +121,19 @@ def test_no_ungraded_film_of_a_held_out_patient_is_learned(tiny_sets, options):
 
     learned = load_set("sheet.csv", ungraded=True).select("train")
     assert set(run.pool) == {films[0][int(one.patient[1:])] for one in learned}
+
+
+def test_grades_that_the_labels_lack_are_named_and_not_unlearned(tiny_sets, options, caplog):
+    target = load_set(tiny_sets[0])
+    mild = replace(target, samples=tuple(one for one in target.samples if one.grade < 3))
+    severe = load_knees([one for one in target.samples if one.grade == 4], RECIPE.preprocessing, "")
+    recipe = replace(RECIPE, folds=0, from_few=replace(RECIPE.from_model, epochs=8))
+
+    def severity(**changes):
+        run = adapt(None, mild, **options | {"recipe": replace(recipe, **changes)})
+        return (predict(run.trained().network, severe) @ np.arange(5)).mean()
+
+    kept = severity()
+
+    assert "under 3 labels of KL 3, KL 4" in caplog.text
+    assert kept > 3 and kept > severity(keep_scarce=False) + 0.3

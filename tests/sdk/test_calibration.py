@@ -222,3 +222,14 @@ def test_copies_of_one_patient_cannot_vouch_for_each_other():
         refit(even, features, truth, one, likeliest, False) for one in (patients, images)
     )
     assert (honest.after == truth).mean() < 0.75 < (leaky.after == truth).mean()
+
+
+def test_mild_labels_do_not_pull_severe_grades_down():
+    rng = np.random.default_rng(0)
+    mild = np.concatenate([np.arange(grade, 200, 5)[:n] for grade, n in enumerate((32, 14, 5, 1))])
+    labelled = (one[mild] for one in overgraded(rng, 200))
+    fit = refit(*labelled, list(map(str, mild)), ROUNDED, ordinal=True)
+    probabilities, features, truth = overgraded(rng, 2000)
+    grades = fit.decision.grades(fit.head(probabilities, features))
+    assert grades[truth == 0].mean() < 0.4
+    assert grades[truth == 4].mean() > 3.5

@@ -19,7 +19,7 @@ from kda.locator import BUNDLED_LOCATOR
 from kda.model import BUNDLED_GRADER
 from kda.sealing import sealed
 from kda.synthetic import draw_knee
-from tests.dicom_files import dicom_dataset, write_dicom
+from tests.dicom_files import dicom_bytes, dicom_dataset, write_dicom
 
 KNEES = [draw_knee(grade, "a", np.random.default_rng(grade)) for grade in range(5)]
 
@@ -63,6 +63,23 @@ def test_a_bad_input_gets_a_reason_and_the_stream_goes_on(grader):
     assert [result.status for result in bad] == ["error", *["refused"] * 4, "error"]
     assert all(result.reason and not any(k.grade for k in result.knees) for result in bad)
     assert good.status == "graded"
+
+
+@pytest.mark.parametrize("kind", ["array", "film", "bytes", "pil", "dataset"])
+def test_a_stream_may_refill_one_buffer(grader, kind):
+    def frames():
+        array, content, dataset = KNEES[0].copy(), bytearray(), dicom_dataset(KNEES[0])
+        film, picture = grader.read(array), Image.new("L", array.shape)
+        held = {"array": array, "film": film, "bytes": content, "pil": picture, "dataset": dataset}
+        for knee in KNEES:
+            array[:], dataset.PixelData = knee, knee.tobytes()
+            picture.paste(Image.fromarray(knee))
+            content[:] = dicom_bytes(dataset)
+            yield held[kind]
+
+    expected = list(map(grader.grade, frames()))
+    assert len({one.knees[0].probabilities for one in expected}) == len(KNEES)
+    assert list(grader.grade_many(frames())) == expected
 
 
 def test_threads_share_one_grader(grader):

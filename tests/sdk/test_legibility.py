@@ -140,3 +140,19 @@ def test_a_mask_near_the_joint_counts_as_the_edge(grader, film, shown, grey, noi
     both_views = grader.card.preprocessing.model_copy(update={"surroundings": 1.8})
     (crop,) = knee_crops(read(masked), both_views, Locator.bundled())
     assert np.ptp(crop.pixels[..., 1], axis=1).min() > 100
+
+
+def test_false_colour_is_refused_and_a_tint_or_a_coloured_label_is_not(grader, film):
+    stack = np.stack([film, film[:, ::-1], np.roll(film, 60, axis=0)])
+    mapped = cv2.applyColorMap(film, cv2.COLORMAP_JET)
+    ybr = cv2.cvtColor(mapped, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]]
+    as_ybr = dicom_dataset(ybr, PhotometricInterpretation="YBR_FULL")
+    exact = kda.Grader(locate=False)
+    for picture in (stack, np.dstack(stack[::2]), mapped, dicom_dataset(mapped), as_ybr):
+        assert "false colour" in exact.grade(picture).reason
+        assert grader.grade(picture).status == "refused"
+
+    tinted = np.dstack([255 * (film / 255) ** gamma for gamma in (1.4, 1, 0.7)]).astype(np.uint8)
+    labelled = cv2.putText(np.dstack([film] * 3), "R 12 cm", (20, 120), 0, 1, (255, 0, 0), 2)
+    for picture in (tinted, dicom_dataset(tinted), labelled):
+        assert grader.grade(picture).status == "graded"

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from kda import metrics
+from kda.logistic import scarcity
 from kda_models import distributed
-from kda_models.device import fast_arithmetic
+from kda_models.device import fast_arithmetic, sent
 from kda_models.knees import Knees, embed, predict
 from kda_models.loop import Epoch, Record
 from kda_models.losses import classification_loss
@@ -67,6 +68,7 @@ class Method:
     architecture: ClassVar[dict[str, Any]] = {}
     extras: nn.Module | None = None
     _keeps_last = False
+    _scarcity: Tensor | None = None
 
     def __init__(self, network: Network, recipe: Recipe, material: Material) -> None:
         self.network = network
@@ -91,6 +93,10 @@ class Method:
         if grades_already:
             train = {name: one.settled(self.network) for name, one in self.material.train.items()}
             self.material = replace(self.material, train=train)
+            target = train.get("target")
+            if target and target.ordinal and self.recipe.keep_scarce:
+                counts = np.bincount(target.grades, minlength=self.network.architecture.classes)
+                self._scarcity = sent(scarcity(counts).astype(np.float32))
         return schedule
 
     def conclude(self) -> None:
@@ -119,7 +125,16 @@ class Method:
 
     def supervised(self, batch: Batch) -> Tensor:
         """Cross-entropy and EMD."""
-        return classification_loss(batch.logits, batch.grades, self.recipe.emd_weight)
+        return classification_loss(self.offset_logits(batch), batch.grades, self.recipe.emd_weight)
+
+    def offset_logits(self, batch: Batch) -> Tensor:
+        """The logits to learn by. The target's allow for grades that its labels are short of."""
+        if self._scarcity is None:
+            return batch.logits
+        target = self.material.train["target"].pixels
+        of_target = [part.pixels is target for part in batch.parts]
+        rows = np.repeat(of_target, list(map(len, batch.parts)))
+        return batch.logits + sent(rows)[:, None] * self._scarcity
 
     def validate(self, network: Network) -> Record:
         """Score any validation split. Where it chooses nothing, one look at each image will do."""

@@ -19,4 +19,5 @@ class Corn(Merge):
     def supervised(self, batch: Batch) -> Tensor:
         """The mean binary cross-entropy over every question that a sample reaches."""
         questions = (batch.grades + 1).clamp(max=batch.logits.shape[1] - 1).sum()
-        return functional.nll_loss(batch.logits, batch.grades, reduction="sum") / questions
+        logits = self.offset_logits(batch)
+        return functional.cross_entropy(logits, batch.grades, reduction="sum") / questions

@@ -20,7 +20,7 @@ from kda.grader import Grader
 from kda.model_writing import check_model_path
 from kda.predictions import Scored, predict
 from kda.subsets import draw_labels
-from kda.verdicts import FIGURE_NAMES, counted
+from kda.verdicts import FIGURE_NAMES, counted, warn_of_scarce
 from kda.wording import Terms
 
 _MOST_MISSING = 0.2
@@ -109,7 +109,9 @@ def calibrate(
         samples = tuple(one for one in labelled.samples if one.split != "test")
     else:
         samples = draw_labels(labelled.select("train"), labels, seed)
-    predictions = predict(grader, samples, leave_out=card.lineage.trained, all_outputs=True)
+    predictions = predict(
+        grader, samples, leave_out=card.lineage.trained, among=labelled.samples, all_outputs=True
+    )
     used = Scored.of(predictions, len(card.classes))
     seen = sum(one.seen for one in predictions)
     refused = len(predictions) - len(used.truth) - seen
@@ -169,3 +171,4 @@ def _check_enough(name: str, used: Scored, terms: Terms, seen: int, refused: int
             f"The labels of {name} include no {shortlist(missing)}, so a model fitted to them "
             f"would miss those; add {terms.item}s of every {terms.kind}."
         )
+    warn_of_scarce(name, terms, counts)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kda.card import Decision
 from kda.gain import helped
-from kda.logistic import fit_correction, logarithms, softmax
+from kda.logistic import fit_correction, logarithms, scarcity, softmax
 from kda.metrics import Counts, Values
 
 STRENGTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
@@ -129,7 +129,8 @@ def _fit(
         tilt = np.arange(classes) - (classes - 1) / 2
         patterns = np.vstack([tilt, _SINGLE_CLASS * patterns])
     terms = [(np.ones((len(truth), 1)), patterns), (inputs, strength * patterns)]
-    sharpness, (bias, weights) = fit_correction(logarithms(probabilities), terms, truth)
+    offsets = scarcity(np.bincount(truth, minlength=classes)) if ordinal else 0
+    sharpness, (bias, weights) = fit_correction(logarithms(probabilities), terms, truth, offsets)
     return Head(sharpness, weights, bias[0])
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Self, get_args
 
 from kda.card import GRADES, Task
-from kda.data.words import fold, grades_named, is_blank, parse_grade, shortlist
+from kda.data.words import fold, grades_named, is_ungraded, parse_grade, shortlist
 from kda.errors import UsageError
 
 
@@ -50,7 +50,7 @@ class Labels:
 
     def is_missing(self, cell: str) -> bool:
         """Whether a cell gives no label. Outside knees, `none` or `unknown` may be a class."""
-        return is_blank(cell) if self.task == "knee" else not fold(cell)
+        return is_ungraded(cell) if self.task == "knee" else not fold(cell)
 
     def parse(self, text: str) -> int:
         """The place of the class that `text` names. Raises `ValueError` with the cause."""

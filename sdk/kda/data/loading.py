@@ -12,7 +12,7 @@ from kda.data.listing import Entry, Listing, relative_names
 from kda.data.nesting import join_subfolders
 from kda.data.patients import identify, same_patient
 from kda.data.pool import held_out, pool
-from kda.data.sets import LabelledSet, Sample, Split
+from kda.data.sets import LabelledSet, Sample, Split, paired_films
 from kda.data.specs import Address, Spec, address, reporting
 from kda.data.twins import plausible_twins
 from kda.data.words import shortlist, split_named
@@ -83,6 +83,8 @@ def load_set(
         )
         for at, one in enumerate(entries)
     )  # fmt: skip
+    pairs = paired_films(samples)
+    samples = tuple(replace(one, paired=True) if one.path in pairs else one for one in samples)
     return LabelledSet(
         name=f"{where.name}:random" if where.variant == "random" else where.name,
         samples=samples,

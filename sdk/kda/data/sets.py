@@ -30,6 +30,7 @@ class Sample:
             twins. It is a serial label within the set and identifies nobody.
         columns: The other cells of its table row, by header.
         readers: Grades by further readers, by header. A blank cell has no entry.
+        paired: Its set also has a label for the other knee on this film.
     """
 
     path: Path
@@ -40,12 +41,13 @@ class Sample:
     group: str
     columns: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
     readers: Mapping[str, int] = field(default_factory=dict, hash=False)
+    paired: bool = False
 
 
 def paired_films(samples: Sequence[Sample]) -> set[Path]:
-    """The films that have a label for each side."""
+    """The films that have a label for each side, here or in the set that these came from."""
     left, right = ({one.path for one in samples if one.side == side} for side in ("left", "right"))
-    return left & right
+    return (left & right) | {one.path for one in samples if one.paired}
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
 from kda.data.matching import FilmMatcher
 from kda.data.sets import Split
-from kda.data.words import is_blank, parse_side, side_named, split_named, squeeze
+from kda.data.words import is_blank, is_ungraded, parse_side, side_named, split_named, squeeze
 from kda.errors import DataError
 
 
@@ -197,7 +197,7 @@ class _RowReader:
         sides = [
             said | {"side": side, "grade": _cell(cells, at)} for side, at in self._sided.items()
         ]
-        return [one for one in sides if not is_blank(one["grade"])] or [{"grade": ""} | said]
+        return [one for one in sides if not is_ungraded(one["grade"])] or [{"grade": ""} | said]
 
     def _read_knee(self, number: int, cells: Sequence[str], said: dict[str, str]) -> None:
         faults = len(self.listing.errors)

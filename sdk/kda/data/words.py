@@ -21,6 +21,8 @@ _SPLITS: dict[str, Split] = {
 _SIDES: dict[str, Side] = {
     "l": "left", "lt": "left", "left": "left",
     "r": "right", "rt": "right", "right": "right",
+    "links": "left", "gauche": "left", "izquierda": "left", "izquierdo": "left",
+    "rechts": "right", "droit": "right", "droite": "right", "derecha": "right", "derecho": "right",
 }  # fmt: skip
 _BOTH = re.compile(r"(b|both|bilateral)(knees?)?")
 _BLANKS = {"", "na", "nan", "none", "null", "unknown"}
@@ -59,6 +61,11 @@ def is_blank(text: str) -> bool:
     return squeeze(text) in _BLANKS
 
 
+def is_ungraded(cell: str) -> bool:
+    """Whether a knee's grade is left blank. `None` is not, since it is also a name of KL 0."""
+    return is_blank(cell) and squeeze(cell) != "none"
+
+
 def grades_named(text: str) -> set[int]:
     """Every grade that `text` names: one for `KL2`, two for `1Severe`, none for `5` or `misc`."""
     text = fold(text)
@@ -71,6 +78,8 @@ def grades_named(text: str) -> set[int]:
             grades.add(int(number[1]))
         elif (grade := _GRADE_WORDS.get(token, _NUMERALS.get(token))) is not None:
             grades.add(grade)
+        elif token == "none" and squeeze(text) != token:
+            grades.add(0)
         elif token not in _FILLERS:
             return set()
     return grades
@@ -81,6 +90,8 @@ def parse_grade(text: str) -> int:
     grades = sorted(grades_named(text))
     if len(grades) > 1:
         raise ValueError(f"'{text}' names both grade {grades[0]} and grade {grades[1]}; keep one")
+    if squeeze(text) == "none":
+        raise ValueError(f"'{text}' may mean KL 0 or no grade; write 0, or leave it blank")
     if not grades:
         raise ValueError(
             f"'{text}' is not a KL grade; use 0 to 4 or a form such as KL2 or Mild, "

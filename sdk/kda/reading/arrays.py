@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from kda.errors import ImageError, RefusalError
-from kda.reading.colours import plain_tone, rgb_bytes
+from kda.reading.colours import is_false_colour, middle_colours, plain_tone, rgb_bytes
 from kda.reading.limits import check_pixels
 from kda.reading.radiograph import Radiograph
 from kda.reading.refusals import several_frames
@@ -54,6 +54,7 @@ def read_array(
         Tone((nominal_window(stored, inverted=inverted),)),
         1 / aspect if transpose else aspect,
         rgb=None if rgb is None else upright(rgb),
+        false_colour=pixels.shape[2] > 1 and is_false_colour(middle_colours(pixels)),
     )
 
 

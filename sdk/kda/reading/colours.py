@@ -1,4 +1,4 @@
-"""Make the 8-bit red, green and blue values that a colour model is shown."""
+"""Colours: the 8-bit values that a colour model is shown, and whether they stand for greys."""
 
 import cv2
 import numpy as np
@@ -8,6 +8,8 @@ from kda.reading.resampling import subsample
 from kda.reading.tone import Pixels, Tone, Window, nominal_window
 
 _BAND_ROWS = 256
+_LEAST_STEP = 0.02  # of the range
+_MOST_OPPOSED = 0.04
 _RGB_FROM_YBR = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
 
 
@@ -33,6 +35,20 @@ def is_coloured(rgb: NDArray[np.uint8]) -> bool:
     """Whether the channels differ by more than compression or a small marker would explain."""
     spread = np.ptp(subsample(rgb, (128, 128)), axis=2)
     return bool((spread > 8).mean() > 0.01)
+
+
+def middle_colours(pixels: Pixels) -> Pixels:
+    """A few samples from the middle of (H, W, channels) values, where labels seldom lie."""
+    down, across = (side // 6 for side in pixels.shape[:2])
+    return subsample(pixels[down : -down or None, across : -across or None, :3], (64, 64))
+
+
+def is_false_colour(samples: Pixels) -> bool:
+    """Whether one channel often rises where another falls, as it never does in a tinted grey."""
+    small = cv2.resize(samples.astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
+    steps = np.concatenate([np.diff(small, axis=axis).reshape(240, -1) for axis in (0, 1)])
+    opposed = np.minimum(steps.max(axis=1), -steps.min(axis=1)) > _LEAST_STEP * np.ptp(small)
+    return bool(opposed.mean() > _MOST_OPPOSED)
 
 
 def from_ybr(pixels: Pixels, bits: int, *, partial: bool = False) -> Pixels:

@@ -33,6 +33,7 @@ class Radiograph:
         image_right: The side of the patient towards the right edge of the picture, if stated.
         rgb: The picture as (height, width, 3) bytes; None unless it was read with `colour`.
         draft: Whether the finest detail was left undecoded.
+        false_colour: Whether it had colours that are no tint of its greys.
     """
 
     stored: Pixels = field(repr=False)
@@ -43,6 +44,7 @@ class Radiograph:
     image_right: Side | None = None
     rgb: NDArray[np.uint8] | None = field(default=None, repr=False)
     draft: bool = False
+    false_colour: bool = False
 
     def __post_init__(self) -> None:
         if self._is_one_grey() and (self.rgb is None or (self.rgb == self.rgb[0, 0]).all()):

@@ -1,10 +1,12 @@
 """The one entry point: send each kind of source to its reader."""
 
+import copy
 import os
 import stat
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeIs
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,6 +54,21 @@ def read(source: Source, *, colour: bool = False, draft: bool = False) -> Radiog
         raise damaged() from None
 
 
+def detached(source: Source | Radiograph, *, colour: bool) -> Source | Radiograph:
+    """The same image, which stays as it is when the caller refills `source`. Raises as `read`."""
+    if isinstance(source, np.ndarray | Image.Image):
+        source = read(source, colour=colour)
+    if isinstance(source, Radiograph):
+        rgb = None if source.rgb is None else source.rgb.copy()
+        return replace(source, stored=source.stored.copy(), rgb=rgb)
+    if isinstance(source, bytearray | memoryview):
+        check_bytes(len(source))
+        return bytes(source)
+    # A dataset's pixels are bytes, which a copy shares, so decoding can wait for another thread.
+    with quietly():
+        return copy.deepcopy(source) if _is_dataset(source) else source
+
+
 def is_colour(source: Source) -> bool:
     """Whether a picture is coloured. Grey stored as RGB is not, nor is what cannot be read."""
     try:
@@ -71,8 +88,7 @@ def _read(source: Source, colour: bool, draft: bool) -> Radiograph:
         return read_array(source, colour=colour)
     if isinstance(source, Image.Image):
         return pictures.read_pil(source, colour)
-    # Whoever holds a dataset has imported pydicom already.
-    if isinstance(source, getattr(sys.modules.get("pydicom"), "Dataset", ())):
+    if _is_dataset(source):
         from kda.reading.dicom import read_dataset
 
         return read_dataset(source, colour, draft)
@@ -80,6 +96,11 @@ def _read(source: Source, colour: bool, draft: bool) -> Radiograph:
         f"A source of type {type(source).__name__} cannot be read; "
         "pass a path, bytes, an array, a PIL image or a pydicom Dataset."
     )
+
+
+def _is_dataset(source: object) -> TypeIs[Dataset]:
+    # Whoever holds a dataset has imported pydicom already.
+    return isinstance(source, getattr(sys.modules.get("pydicom"), "Dataset", ()))
 
 
 def _load(path: Path) -> bytes:

@@ -206,3 +206,11 @@ def test_a_public_set_keeps_its_split(tmp_path, caplog):
     write(tmp_path / "t.csv", [["file", "patient", "split"], *rows])
     assert load_set(tmp_path) == before
     assert "mexp1 keeps its own split" in caplog.text
+
+
+def test_sides_in_another_language_are_read_or_asked_about(small):
+    rows = "a,x,links\nb,y,Droite\nc,z,derecha\n"
+    samples = load_set(small(f"file,patient,side\n{rows}")).samples
+    assert [one.side for one in samples] == ["left", "right", "right"]
+    with pytest.raises(DataError, match="'Seite' holds sides"):
+        load_set(small(f"file,patient,Seite\n{rows}"))

@@ -115,3 +115,17 @@ def test_a_carved_split_is_ignored_and_an_own_one_is_not(tmp_path):
     assert set(mexp1.pool) == {sample.path for sample in mexp1.select("train")}
     films = files(tmp_path / "films", "train/a.png", "test/b.png")
     assert pool(load_set(films, ungraded=True)) == ["a.png"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,KL\na,Mild\nb,None\n",
+        "file,KL left,KL right\na,1,2\nb,none,2\n",
+        "file,KL,reader 2\na,1,2\nb,0,None\n",
+    ],
+)
+def test_none_is_taken_neither_for_kl_0_nor_for_a_blank(tmp_path, text):
+    (files(tmp_path, "a.png", "b.png") / "t.csv").write_text(text)
+    with pytest.raises(DataError, match=r"row 3: '.one' may mean KL 0 or no grade"):
+        load_set(tmp_path / "t.csv", ungraded=True)

@@ -5,7 +5,7 @@ from pydicom import Dataset, config, uid
 from kda import marks
 from kda.errors import RefusalError
 from kda.reading.arrays import to_grey
-from kda.reading.colours import from_ybr, plain_tone, rgb_bytes
+from kda.reading.colours import from_ybr, is_false_colour, middle_colours, plain_tone, rgb_bytes
 from kda.reading.dicom import anatomy, parsing
 from kda.reading.dicom.decoding import check_syntax, decode, decode_draft
 from kda.reading.dicom.display import grey_tone
@@ -61,6 +61,7 @@ def _read(instance: parsing.Instance, colour: bool, draft: bool) -> Radiograph:
         image_right=anatomy.image_right(dataset),
         rgb=rgb,
         draft=drafted is not None,
+        false_colour=pixels.ndim == 3 and is_false_colour(_colours(middle_colours(pixels), layout)),
     )
 
 
