@@ -2,13 +2,13 @@ import re
 import runpy
 import shutil
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kda.data import load_set
 from kda.model import BUNDLED_GRADER
+from tests.tiny import thinned
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
@@ -47,6 +47,6 @@ def test_the_embedding_guide_runs_as_written():
 
 def test_adapt_and_evaluate(example, real_data):
     mexp1 = load_set(real_data / "mexp1")
-    lines = example("adapt_and_evaluate.py", replace(mexp1, samples=mexp1.samples[::12]), "1")
+    lines = example("adapt_and_evaluate.py", thinned(mexp1, 12), "1")
     assert [line.split()[0] for line in lines] == ["bundled:", "adapted:"]
     assert all(float(line.split()[2]) > 0.5 for line in lines)

@@ -33,6 +33,12 @@ def write_sets(folder):
     return tuple(write_set(folder / f"site-{name}", name, per_grade=sizes) for name in "ab")
 
 
+def thinned(labelled, step, *more):
+    """Every `step`th sample, with no pool: the rest would be searched and learned as unlabelled."""
+    samples = (*labelled.samples[::step], *more)
+    return replace(labelled, samples=samples, pool=(), held_out=frozenset())
+
+
 def tell_drawings_apart(monkeypatch):
     """Two drawings may share a fingerprint, which would make one of them no evidence."""
     monkeypatch.setattr(Knees, "unlearned", lambda self, _: np.arange(len(self)))

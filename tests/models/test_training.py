@@ -20,7 +20,7 @@ from kda_models.methods import Method, contrastive
 from kda_models.network import Network
 from kda_models.recipes import Contrast
 from kda_models.weights import Trained
-from tests.tiny import OPTIONS, RECIPE, same_weights
+from tests.tiny import OPTIONS, RECIPE, same_weights, thinned
 
 _EARLY = replace(RECIPE.from_model, keep_last=True, coarse=0.7)
 COARSE = OPTIONS | {"recipe": replace(RECIPE, from_model=_EARLY)}
@@ -239,12 +239,8 @@ def test_fifty_images_with_no_split_adapt_the_bundled_model(tmp_path, offline):
     assert {member.split for member in run.members["target"]} == {"train", "val", "test"}
 
 
-def thinned(labelled):
-    return replace(labelled, samples=labelled.samples[::150])
-
-
 def test_kneekl_as_the_source_starts_from_the_bundled_weights(real_data, tiny_sets, offline):
-    kneekl = thinned(load_set(real_data / "kneekl"))
+    kneekl = thinned(load_set(real_data / "kneekl"), 150)
 
     run = adapt(kneekl, tiny_sets[1], method="source-only", recipe=FAST_ONCE)
 
@@ -256,7 +252,7 @@ def test_kneekl_as_the_source_starts_from_the_bundled_weights(real_data, tiny_se
 @pytest.mark.parametrize("known", ["kneekl", None], ids=["by name", "by content"])
 def test_kneekl_as_the_target_never_does(known, real_data, tiny_sets, monkeypatch):
     descendant = adapt(None, tiny_sets[1], recipe=FAST_ONCE)
-    kneekl = thinned(load_set(real_data / "kneekl"))
+    kneekl = thinned(load_set(real_data / "kneekl"), 150)
     target = replace(kneekl, name="site", known=known)
 
     with pytest.raises(UsageError, match="KneeKL"):
@@ -270,7 +266,7 @@ def test_kneekl_as_the_target_never_does(known, real_data, tiny_sets, monkeypatc
 def test_stray_kneekl_copies_do_not_make_a_target_kneekl(real_data, offline):
     mexp1 = load_set(real_data / "mexp1")
     copy = next(one for one in mexp1.samples if one.path.stem == "SevereG4 (69)")
-    target = replace(mexp1, samples=(*mexp1.samples[::50], copy))
+    target = thinned(mexp1, 50, copy)
     assert adapt(None, target, recipe=FAST_ONCE).outcome.start == "bundled"
 
 
