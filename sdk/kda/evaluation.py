@@ -212,8 +212,8 @@ def evaluate(
     predictions = predict(grader, samples, leave_out=seen, among=among)
     if all(prediction.seen for prediction in predictions):
         raise DataError(
-            f"The model has seen every image of {labelled.name} ({split}) in training; "
-            "choose other images, or pass --include-seen."
+            f"The model has seen every image of {labelled.name} ({split}), or its patient, in "
+            "training; choose other images, or pass --include-seen."
         )
     return Evaluation.of(
         predictions,

@@ -19,7 +19,7 @@ LEAST_PROBABILITY = 1e-30
 _LEAST_SHARPNESS = 0.01
 _SHARPNESS_DEVIATION = 0.7
 _LEAST_SHARE = 0.5  # of an even one
-_FEWEST = 0.1
+_FEWEST, _ENOUGH = 0.1, 20  # labels of a class
 _MOST_STEPS = 300
 _MEMORY = 10
 
@@ -40,8 +40,8 @@ def scarcity(counts: Counts) -> Values:
 
     They explain its shortage as chance in the sample, and are dropped after.
     """
-    shares = (counts + _FEWEST) / counts.sum()
-    return np.asarray(np.log(np.minimum(shares * len(shares) / _LEAST_SHARE, 1)))
+    plenty = (counts + _FEWEST) / min(_LEAST_SHARE * counts.mean(), _ENOUGH)
+    return np.asarray(np.log(np.minimum(plenty, 1)))
 
 
 def fit_correction(

@@ -99,7 +99,7 @@ def warn_of_scarce(name: str, terms: Terms, counts: Counts) -> None:
     """Name the classes of which a set that is fitted to has next to no labels."""
     if scarce := [one for one, count in zip(terms.names, counts, strict=True) if count < _SCARCE]:
         logging.getLogger("kda.data").warning(
-            "%s has under %d labels of %s, so nothing here shows how well the model gives those.",
+            "%s gives the fit under %d labels of %s, too few to show how well it finds those.",
             *(name, _SCARCE, shortlist(scarce)),
         )
 

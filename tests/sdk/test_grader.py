@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
+from pydicom import dcmread
 
 import kda
 from kda import runtime
@@ -80,6 +82,21 @@ def test_a_stream_may_refill_one_buffer(grader, kind):
     expected = list(map(grader.grade, frames()))
     assert len({one.knees[0].probabilities for one in expected}) == len(KNEES)
     assert list(grader.grade_many(frames())) == expected
+
+
+def test_a_stream_takes_datasets_whose_pixels_are_still_in_a_file(grader):
+    buffered, gone = dicom_dataset(KNEES[2]), memoryview(b"")
+    gone.release()
+    with tempfile.TemporaryFile() as whole, tempfile.TemporaryFile() as pixels:
+        whole.write(dicom_bytes(buffered))
+        pixels.write(KNEES[2].tobytes())
+        whole.seek(0), pixels.seek(0)
+        buffered.PixelData = pixels
+
+        *good, bad = grader.grade_many([dcmread(whole, defer_size=100), buffered, gone])
+
+    assert [one.knees for one in good] == [grader.grade(KNEES[2]).knees] * 2
+    assert bad.status == "refused"
 
 
 def test_threads_share_one_grader(grader):

@@ -153,6 +153,6 @@ def test_false_colour_is_refused_and_a_tint_or_a_coloured_label_is_not(grader, f
         assert grader.grade(picture).status == "refused"
 
     tinted = np.dstack([255 * (film / 255) ** gamma for gamma in (1.4, 1, 0.7)]).astype(np.uint8)
-    labelled = cv2.putText(np.dstack([film] * 3), "R 12 cm", (20, 120), 0, 1, (255, 0, 0), 2)
+    labelled = cv2.putText(np.dstack([film] * 3), "R 12 cm", (100, 150), 0, 1, (255, 0, 0), 2)
     for picture in (tinted, dicom_dataset(tinted), labelled):
         assert grader.grade(picture).status == "graded"

@@ -12,6 +12,7 @@ from itertools import dropwhile
 
 from kda.data.labels import Labels
 from kda.data.listing import Entry, Problem, relative_names
+from kda.data.patients import identify
 from kda.data.words import is_side, split_named, squeeze
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def parted_subfolders(entries: Sequence[Entry], labels: Labels) -> list[Problem]
         for at in members
         if not _names_class(folder, entries[at].grade, labels)
     )
-    if not files:
+    if not files or all(one.patient for one in identify(entries)):
         return []
     message = (
         f"{len(files):,} image(s), such as {files[0]}, lie in subfolders whose names recur in "

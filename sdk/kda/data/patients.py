@@ -47,8 +47,13 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
 
 def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
     """The positions of each patient's entries, and of each file's."""
-    names = (name and identifier(name) for one in entries for name in (one.patient, one.alias))
-    patients = [list(dict.fromkeys(at // 2 for at in link)) for link in sharing(names)]
+    names = [name and name.casefold() for one in entries for name in (one.patient, one.alias)]
+    # Spellings are joined within one kind of name only, or file 5 would be patient 0005.
+    kinds = (name and (at % 2, identifier(name)) for at, name in enumerate(names))
+    links = (
+        tuple(dict.fromkeys(at // 2 for at in link)) for link in sharing(names) + sharing(kinds)
+    )
+    patients = list(map(list, dict.fromkeys(links)))
     return patients + sharing(entry.path for entry in entries)
 
 

@@ -34,6 +34,9 @@ def read_table(table: Table, labels: Labels, *, clinical: bool = False) -> Listi
     if reader.skipped:
         message = f"{reader.skipped:,} row(s) of {table.path} have no grade, and are left out."
         listing.warnings.append(Problem("missing-grade", message))
+    if reader.unclear:
+        message = f"A further reader's 'None' in {table.path} counts as blank; write 0 for KL 0."
+        listing.warnings.append(Problem("missing-grade", message))
     return listing
 
 
@@ -144,7 +147,7 @@ class _RowReader:
                 kept = self._readers if graded and not self._sided else self._columns
                 kept[f"{name} ({column + 1})" if name in kept else name] = column
         self._has_split = any(_cell(cells, self._roles.get("split")) for _, cells in rows)
-        self.skipped = 0
+        self.skipped = self.unclear = 0
         self._seen: dict[Path, list[tuple[int, Entry]]] = {}
 
     def read(self, row: Row) -> None:
@@ -254,6 +257,9 @@ class _RowReader:
     def _further_grades(self, cells: Sequence[str]) -> dict[str, int]:
         said = {name: _cell(cells, column) for name, column in self._readers.items()}
         labels = self._labels
+        if labels.task == "knee":
+            self.unclear += sum(is_blank(one) and not is_ungraded(one) for one in said.values())
+            said = {name: one for name, one in said.items() if not is_blank(one)}
         return {name: labels.parse(one) for name, one in said.items() if not labels.is_missing(one)}
 
     def _keep(self, number: int, entry: Entry) -> None:

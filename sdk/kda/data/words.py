@@ -78,11 +78,10 @@ def grades_named(text: str) -> set[int]:
             grades.add(int(number[1]))
         elif (grade := _GRADE_WORDS.get(token, _NUMERALS.get(token))) is not None:
             grades.add(grade)
-        elif token == "none" and squeeze(text) != token:
-            grades.add(0)
-        elif token not in _FILLERS:
+        elif token not in _FILLERS and token != "none":
             return set()
-    return grades
+    # `None` names KL 0 only beside a grade, since programs also write it for a missing value.
+    return grades | {0} if grades and "none" in text else grades
 
 
 def parse_grade(text: str) -> int:
@@ -90,7 +89,7 @@ def parse_grade(text: str) -> int:
     grades = sorted(grades_named(text))
     if len(grades) > 1:
         raise ValueError(f"'{text}' names both grade {grades[0]} and grade {grades[1]}; keep one")
-    if squeeze(text) == "none":
+    if not grades and "none" in fold(text):
         raise ValueError(f"'{text}' may mean KL 0 or no grade; write 0, or leave it blank")
     if not grades:
         raise ValueError(

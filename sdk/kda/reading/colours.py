@@ -45,7 +45,11 @@ def middle_colours(pixels: Pixels) -> Pixels:
 
 def is_false_colour(samples: Pixels) -> bool:
     """Whether one channel often rises where another falls, as it never does in a tinted grey."""
-    small = cv2.resize(samples.astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
+    samples = samples.astype(np.float32)
+    greys = np.ptp(samples, axis=2) <= _LEAST_STEP * np.ptp(samples)
+    if samples.shape[2] == 3 and greys.mean() > 0.5:  # a coloured mark on a grey picture
+        return False
+    small = cv2.resize(samples, (16, 16), interpolation=cv2.INTER_AREA)
     steps = np.concatenate([np.diff(small, axis=axis).reshape(240, -1) for axis in (0, 1)])
     opposed = np.minimum(steps.max(axis=1), -steps.min(axis=1)) > _LEAST_STEP * np.ptp(small)
     return bool(opposed.mean() > _MOST_OPPOSED)

@@ -4,6 +4,8 @@ import copy
 import os
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeIs
@@ -40,33 +42,28 @@ def read(source: Source, *, colour: bool = False, draft: bool = False) -> Radiog
         RefusalError: The content must get no grade: it is not one whole radiograph, or is too big.
         ImageError: The file cannot be opened, or its encoding or type is not supported.
     """
-    try:
-        with quietly():
-            return _read(source, colour, draft)
-    except ImageError:
-        raise
-    except MemoryError:
-        raise ImageError("There is not enough memory to read the image.") from None
-    except ImportError as error:
-        raise ImageError(f"The decoder {error.name} cannot be loaded; reinstall kda.") from error
-    except Exception:
-        # Decoders raise every type of error on bad data, and their text can quote patient details.
-        raise damaged() from None
+    with _reporting():
+        return _read(source, colour, draft)
 
 
 def detached(source: Source | Radiograph, *, colour: bool) -> Source | Radiograph:
     """The same image, which stays as it is when the caller refills `source`. Raises as `read`."""
-    if isinstance(source, np.ndarray | Image.Image):
-        source = read(source, colour=colour)
-    if isinstance(source, Radiograph):
-        rgb = None if source.rgb is None else source.rgb.copy()
-        return replace(source, stored=source.stored.copy(), rgb=rgb)
-    if isinstance(source, bytearray | memoryview):
-        check_bytes(len(source))
-        return bytes(source)
-    # A dataset's pixels are bytes, which a copy shares, so decoding can wait for another thread.
-    with quietly():
-        return copy.deepcopy(source) if _is_dataset(source) else source
+    with _reporting():
+        if isinstance(source, bytearray | memoryview):
+            check_bytes(len(source))
+            return bytes(source)
+        if _is_dataset(source) and isinstance(source.get("PixelData"), bytes):
+            # The copy shares those bytes, so decoding can wait. A slice leaves the file behind.
+            dataset = copy.deepcopy(source[:])
+            if meta := getattr(source, "file_meta", None):
+                dataset.file_meta = copy.deepcopy(meta)
+            return dataset
+        if isinstance(source, np.ndarray | Image.Image) or _is_dataset(source):
+            source = _read(source, colour, draft=False)
+        if isinstance(source, Radiograph):
+            rgb = None if source.rgb is None else source.rgb.copy()
+            return replace(source, stored=source.stored.copy(), rgb=rgb)
+        return source
 
 
 def is_colour(source: Source) -> bool:
@@ -76,6 +73,22 @@ def is_colour(source: Source) -> bool:
     except ImageError:
         return False
     return rgb is not None and is_coloured(rgb)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except ImageError:
+        raise
+    except MemoryError:
+        raise ImageError("There is not enough memory to read the image.") from None
+    except ImportError as error:
+        raise ImageError(f"The decoder {error.name} cannot be loaded; reinstall kda.") from error
+    except Exception:
+        # Decoders raise every type of error on bad data, and their text can quote patient details.
+        raise damaged() from None
 
 
 def _read(source: Source, colour: bool, draft: bool) -> Radiograph:

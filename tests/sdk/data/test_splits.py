@@ -110,3 +110,9 @@ def test_dicom_under_a_pictures_suffix_still_gives_its_patient(tmp_path):
     for n in range(6):
         dicom(tmp_path / f"2/{n}.jpg", patient=f"p{n // 2}")
     assert len({sample.group for sample in load_set(tmp_path).samples}) == 3
+
+
+def test_a_files_number_is_not_a_padded_patient_id(tmp_path):
+    for number in range(20):
+        dicom(tmp_path / f"{number % 5}/{number + 1}L.dcm", patient=f"{number // 2 + 1:04}")
+    assert len({one.group for one in load_set(tmp_path).samples}) == 10

@@ -122,10 +122,16 @@ def test_a_carved_split_is_ignored_and_an_own_one_is_not(tmp_path):
     [
         "file,KL\na,Mild\nb,None\n",
         "file,KL left,KL right\na,1,2\nb,none,2\n",
-        "file,KL,reader 2\na,1,2\nb,0,None\n",
+        "file,KL\na,KL 1\nb,KL None\n",
     ],
 )
 def test_none_is_taken_neither_for_kl_0_nor_for_a_blank(tmp_path, text):
     (files(tmp_path, "a.png", "b.png") / "t.csv").write_text(text)
-    with pytest.raises(DataError, match=r"row 3: '.one' may mean KL 0 or no grade"):
+    with pytest.raises(DataError, match=r"row 3: '.*one' may mean KL 0 or no grade"):
         load_set(tmp_path / "t.csv", ungraded=True)
+
+
+def test_a_further_readers_none_is_blank_with_a_warning(tmp_path, caplog):
+    (files(tmp_path, "a.png", "b.png") / "t.csv").write_text("file,KL,reader 2\na,1,2\nb,0,None\n")
+    assert [one.readers for one in load_set(tmp_path / "t.csv").samples] == [{"reader 2": 2}, {}]
+    assert "'None'" in caplog.text
