@@ -272,7 +272,7 @@ class Run:
     def record_members(self, members: Members) -> None:
         """Store the split membership. A run that resumes must find its images and patients."""
         begun = exists(self.folder / "members.json")
-        earlier = self._read("members.json", Members) if begun else members
+        earlier = self._read("members.json", Members) if begun else Members(sets={})
         then, now = (bytes.fromhex(one.pool_fingerprints) for one in (earlier, members))
         if then and not fingerprints.same_images(then, now):
             raise RunError(

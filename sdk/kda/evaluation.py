@@ -228,8 +228,9 @@ def evaluate(
 def load_for(card: Card, labelled: str | os.PathLike[str] | LabelledSet) -> LabelledSet:
     """Load a set with its labels matched to a model's classes, and count what has none."""
     found = load_set(labelled, task=card.task, classes=card.classes, ungraded=True)
-    ungraded = found.held_out.union(found.pool).difference(one.path for one in found.samples)
-    if ungraded and not isinstance(labelled, LabelledSet):
+    if isinstance(labelled, LabelledSet):
+        return found
+    if ungraded := found.held_out.union(found.pool).difference(one.path for one in found.samples):
         logger.warning(
             "%d image(s) of %s have no label, and are left out.", len(ungraded), found.name
         )

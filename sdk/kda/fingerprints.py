@@ -1,4 +1,4 @@
-"""Fingerprints that know an image, or a mirrored, negative or re-saved copy, and reveal nothing.
+"""Fingerprints that match an image, even mirrored, negative or re-saved, without revealing it.
 
 Each is the signs of 256 fixed random projections of a band-passed 48 x 48 thumbnail. Models store
 them, so this recipe is part of the model format.

@@ -56,7 +56,7 @@ def fit_correction(
     Returns:
         The sharpness, and (K, classes) weights for each term.
     """
-    labels = np.eye(logits.shape[1])[truth]
+    labels, start = np.eye(logits.shape[1])[truth], logits + offsets
     scaled = _SHARPNESS_DEVIATION * (logits - logits.max(axis=1, keepdims=True))
     ends = np.cumsum([1] + [inputs.shape[1] * len(patterns) for inputs, patterns in terms])
 
@@ -65,7 +65,7 @@ def fit_correction(
         return [part.reshape(inputs.shape[1], -1) @ patterns for part, (inputs, patterns) in parts]
 
     def loss(values: Values) -> tuple[float, Values]:
-        corrected = logits + offsets + values[0] * scaled
+        corrected = start + values[0] * scaled
         for (inputs, _), learned in zip(terms, weights(values), strict=True):
             corrected += inputs @ learned
         corrected -= corrected.max(axis=1, keepdims=True)

@@ -96,7 +96,8 @@ class Method:
             target = train.get("target")
             if target and target.ordinal and self.recipe.keep_scarce:
                 counts = np.bincount(target.grades, minlength=self.network.architecture.classes)
-                self._scarcity = sent(scarcity(counts).astype(np.float32))
+                if (offsets := scarcity(counts)).any():
+                    self._scarcity = sent(offsets.astype(np.float32))
         return schedule
 
     def conclude(self) -> None:
