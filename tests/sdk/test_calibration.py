@@ -18,7 +18,7 @@ from kda.confidence import fit_confidence
 from kda.data import load_set
 from kda.logistic import softmax
 from kda.model import BUNDLED_GRADER
-from kda.predictions import Scored
+from kda.predictions import Scored, predict
 from kda.runtime import Session
 from kda.synthetic import draw_knee
 from tests.sdk import toy
@@ -233,3 +233,22 @@ def test_mild_labels_do_not_pull_severe_grades_down():
     grades = fit.decision.grades(fit.head(probabilities, features))
     assert grades[truth == 0].mean() < 0.4
     assert grades[truth == 4].mean() > 3.5
+
+
+def test_real_mild_labels_keep_more_severe_grades_with_the_offsets(real_data, monkeypatch):
+    train, grader = load_set(real_data / "mexp1").select("train"), kda.Grader()
+    mild, severe = [], []
+    for grade, count in enumerate((32, 14, 5, 1, 0)):
+        knees = [one for one in train if one.grade == grade][::3]
+        mild += knees[:count]
+        severe += knees[-20:] if grade > 2 else []
+    mild, severe = (Scored.of(predict(grader, one, all_outputs=True), 5) for one in (mild, severe))
+
+    def mean_grade():
+        fit = calibrating.refit_on(mild, grader.card)
+        return fit.decision.grades(fit.head(severe.uncalibrated, severe.features)).mean()
+
+    monkeypatch.setattr("kda.calibration.fitting.helped", lambda *_: True)
+    kept = mean_grade()
+    monkeypatch.setattr("kda.calibration.fitting.scarcity", lambda _: 0)
+    assert kept > mean_grade() + 0.05
