@@ -3,7 +3,8 @@
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise, tee
+from operator import methodcaller
 from pathlib import Path
 
 from python_calamine import CellError
@@ -15,6 +16,7 @@ from kda.data.workbooks import WORKBOOK_SUFFIXES, Sheet, read_sheets
 from kda.errors import DataError
 
 TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
+_DELIMITERS = ",;\t|"
 
 Row = tuple[int, list[str]]
 HeaderTest = Callable[[list[str]], bool]
@@ -81,18 +83,39 @@ def _lines(table: Path, errors: str) -> Iterator[str]:
 def _text_header(table: Path, is_header: HeaderTest) -> tuple[int, str] | None:
     """The header's line and its delimiter. A file with none is no table, in any encoding."""
     # Each line is tried alone, so that a stray quote in a title cannot swallow the header.
-    for start, line in enumerate(islice(_lines(table, "replace"), HEADER_SEARCH_ROWS)):
-        for delimiter in ",;\t|":
-            if is_header(line.split(delimiter)):
+    lines = islice(_lines(table, "replace"), HEADER_SEARCH_ROWS)
+    copies = tee((line.replace('"', "") for line in lines), len(_DELIMITERS))
+    searches = (
+        _may_be_headers(map(methodcaller("split", delimiter), copy))
+        for delimiter, copy in zip(_DELIMITERS, copies, strict=True)
+    )
+    for start, splits in enumerate(zip(*searches, strict=True)):
+        for delimiter, cells in zip(_DELIMITERS, splits, strict=True):
+            if is_header(cells):
                 return start, delimiter
     return None
+
+
+def _may_be_headers(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    """Each row as a header. One of two rows stands in its first, and leaves the second empty."""
+    joined = None
+    for cells, below in pairwise(chain(rows, [list[str]()])):
+        cells, joined = ([], None) if joined else (cells, headers.stacked(cells, below))
+        yield joined or cells
+
+
+def _headed(rows: Iterator[Row]) -> Iterator[Row]:
+    """The rows from a header on, with a header of two rows joined."""
+    first = list(islice(rows, 2))
+    header = len(first) > 1 and headers.stacked(first[0][1], first[1][1])
+    return chain([(first[0][0], header)] if header else first, rows)
 
 
 def _measured_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
     # A first pass keeps nothing, so a table over a limit is refused in little memory.
     for _ in _filled(table, _text_rows(table, start, delimiter)):
         pass
-    yield from _filled(table, _text_rows(table, start, delimiter))
+    yield from _filled(table, _headed(_text_rows(table, start, delimiter)))
 
 
 def _text_rows(table: Path, start: int, delimiter: str) -> Iterator[Row]:
@@ -140,10 +163,11 @@ def _holds_grades(sheet: Sheet) -> bool:
 
 
 def _from_header(sheet: Sheet, is_header: HeaderTest) -> Iterator[Row] | None:
-    for start, cells in enumerate(sheet[:HEADER_SEARCH_ROWS]):
-        if is_header(list(map(_text, cells))):
+    top = (list(map(_text, cells)) for cells in sheet[:HEADER_SEARCH_ROWS])
+    for start, cells in enumerate(_may_be_headers(top)):
+        if is_header(cells):
             rows = enumerate(sheet[start:], start + 1)
-            return ((number, list(map(_text, cells))) for number, cells in rows)
+            return _headed((number, list(map(_text, cells))) for number, cells in rows)
     return None
 
 

@@ -1,7 +1,9 @@
 """Which column of a table holds what."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 
 from kda.data.sets import Side
 from kda.data.words import side_named, squeeze
@@ -24,7 +26,7 @@ _ROLES = {
         r"name",
     ),
     "grade": (
-        rf"{_KL}(g|grade|score)?(04)?|grade{_KL}",
+        rf"{_KL}(g|grades?|scores?)?(04)?|grade{_KL}",
         r"(oa|final|consensus|true)?grades?(04)?",
         r"label|class|severity",
     ),
@@ -85,14 +87,52 @@ def sided_grades(header: Sequence[str]) -> dict[Side, int]:
     """
     plain = max((_claim("grade", name) for name in header), default=0)
     claims: dict[Side, list[int]] = {"left": [], "right": []}
+    for column, side, rest in _by_side(header):
+        if _claim("grade", rest) > plain and column not in claims[side]:
+            claims[side].append(column)
+    return {} if plain and not all(claims.values()) else settled(claims, header)
+
+
+def sided_readers(header: Sequence[str]) -> dict[str, dict[Side, int]]:
+    """Further readers with a column for each side, as in `reader 2 left`, by the rest of it."""
+    found: dict[str, dict[Side, list[int]]] = defaultdict(lambda: {"left": [], "right": []})
+    names: dict[str, str] = {}
+    for column, side, rest in _by_side(header):
+        if is_reader(rest):
+            found[names.setdefault(squeeze(rest), rest)][side].append(column)
+    return {name: settled(sides, header) for name, sides in found.items() if all(sides.values())}
+
+
+def _by_side(header: Sequence[str]) -> Iterator[tuple[int, Side, str]]:
+    """Each word that names a side: its column, that side, and the rest of the header."""
     for column, name in enumerate(header):
         words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+", name)
         words = [word for word in words if word.lower() != "knee"]
         for at, word in enumerate(words[:_MOST_WORDS]):
-            side, rest = side_named(word), "".join(words[:at] + words[at + 1 :])
-            if side and _claim("grade", rest) > plain and column not in claims[side]:
-                claims[side].append(column)
-    return {} if plain and not all(claims.values()) else settled(claims, header)
+            if side := side_named(word):
+                yield column, side, " ".join(words[:at] + words[at + 1 :])
+
+
+def stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
+    """Two rows as one header, if it takes both to say where the grades of the two knees are.
+
+    As in `KL` over `left` and `right`, or the reverse. A cell also heads the blanks to its right.
+    """
+    lower = [cell.strip() for cell in lower]
+    if not any(map(side_named, (*upper, *lower))) or _graded_sides(upper) or _graded_sides(lower):
+        return None
+    header, group, counts = [], "", Counter(map(squeeze, lower))
+    for above, below in zip_longest(map(str.strip, upper), lower, fillvalue=""):
+        group = above or group
+        both = f"{group} {below}".strip()
+        named = any(_claim(role, both) for role in _ROLES | _VISIT)
+        needs_group = named or side_named(below) or counts[squeeze(below)] > 1
+        header.append(both if below and needs_group else below or above)
+    return header if len(_graded_sides(header)) > 1 else None
+
+
+def _graded_sides(header: Sequence[str]) -> set[Side]:
+    return {side for _, side, rest in _by_side(header) if _claim("grade", rest)}
 
 
 def is_vague(name: str) -> bool:

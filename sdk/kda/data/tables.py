@@ -137,13 +137,18 @@ class _RowReader:
         )
         self.listing = Listing(table, self._labels)
         self._alias: int | None = None
+        self._sided_readers = {
+            name: sides
+            for name, sides in (headers.sided_readers(header) if self._sided else {}).items()
+            if self._holds_grades(rows, *sides.values())
+        }
         self._look_at_unclaimed(header, rows)
         self._columns: dict[str, int] = {}
         self._readers: dict[str, int] = {}
+        taken = self._taken()
         for column, name in enumerate(header):
-            if name and column not in (*self._roles.values(), *self._sided.values()):
-                cells = (_cell(cells, column) for _, cells in rows)
-                graded = headers.is_reader(name) and any(map(self._labels.is_named, cells))
+            if name and column not in taken:
+                graded = headers.is_reader(name) and self._holds_grades(rows, column)
                 kept = self._readers if graded and not self._sided else self._columns
                 kept[f"{name} ({column + 1})" if name in kept else name] = column
         self._has_split = any(_cell(cells, self._roles.get("split")) for _, cells in rows)
@@ -159,9 +164,16 @@ class _RowReader:
             elif "file" not in said:
                 self.skipped += 1
 
+    def _taken(self) -> set[int]:
+        readers = (at for sides in self._sided_readers.values() for at in sides.values())
+        return {*self._roles.values(), *self._sided.values(), *readers}
+
+    def _holds_grades(self, rows: Sequence[Row], *columns: int) -> bool:
+        return any(self._labels.is_named(_cell(cells, at)) for _, cells in rows for at in columns)
+
     def _look_at_unclaimed(self, header: Sequence[str], rows: Sequence[Row]) -> None:
         roles, sided = self._roles, self._sided
-        free = _by_column(header, rows, taken={*roles.values(), *sided.values()})
+        free = _by_column(header, rows, self._taken())
         if "split" not in roles and (at := unclaimed.split_column(header, free)) is not None:
             roles["split"] = at
         if not any(_cell(cells, roles.get("patient")) for _, cells in rows):
@@ -208,7 +220,7 @@ class _RowReader:
         with self._noting("missing-file", number):
             files = (self._find(said),)
         with self._noting("missing-grade", number, files):
-            grade, readers = self._grade(said["grade"]), self._further_grades(cells)
+            grade, readers = self._grade(said["grade"]), self._further_grades(cells, said)
         with self._noting("layout", number, files):
             if any(cells[self._width :]):
                 raise ValueError("it has more cells than the header; quote any with a separator")
@@ -254,8 +266,11 @@ class _RowReader:
             return split
         raise ValueError(f"'{said['split']}' is not a split; use train, val or test")
 
-    def _further_grades(self, cells: Sequence[str]) -> dict[str, int]:
-        said = {name: _cell(cells, column) for name, column in self._readers.items()}
+    def _further_grades(self, cells: Sequence[str], knee: Mapping[str, str]) -> dict[str, int]:
+        columns = dict(self._readers)
+        if side := side_named(knee.get("side", "")):
+            columns |= {name: sides[side] for name, sides in self._sided_readers.items()}
+        said = {name: _cell(cells, column) for name, column in columns.items()}
         labels = self._labels
         if labels.task == "knee":
             self.unclear += sum(is_blank(one) and not is_ungraded(one) for one in said.values())

@@ -117,6 +117,56 @@ def test_the_stronger_header_gives_the_grades(table, header, knees):
     assert [(sample.side, sample.grade) for sample in labelled.samples] == knees
 
 
+@pytest.mark.parametrize("kind", ["csv", "quoted", "xlsx"])
+@pytest.mark.parametrize(
+    ("upper", "lower"),
+    [
+        ("file,Patient ID,KL grade,,Age", ",,Right,Left,"),
+        ("Knee study,,KL,,", "file,MRN,R,L,Age"),
+        ("File,Patient,Right knee,Left knee,", "name,ID,KL,KL,Age"),
+        ("file,MRN,KL,KL,Age", "file,MRN,right,left,Age"),
+        ("KL grades", "file,MRN,right,left,Age"),
+    ],
+)
+def test_a_header_of_two_rows(table, tmp_path, upper, lower, kind):
+    rows = [line.split(",") for line in ("Knees", upper, lower, "a,71,3,1,60")]
+    if kind == "xlsx":
+        path = workbook(tmp_path / "labels.xlsx", grades=rows)
+    else:
+        form = '"{}"' if kind == "quoted" else "{}"
+        path = table("\n".join(";".join(map(form.format, row)) for row in rows))
+
+    knees = [(one.side, one.grade, one.patient, one.columns) for one in load_set(path).samples]
+    assert knees == [("left", 1, "71", {"Age": "60"}), ("right", 3, "71", {"Age": "60"})]
+
+
+def test_a_side_heads_the_columns_up_to_the_next(table):
+    text = ",Right,,Left,\nfile,JSN,KL,JSN,KL\na,2,3,0,1\n"
+
+    left, right = load_set(table(text)).samples
+    assert (left.grade, right.grade) == (1, 3)
+    assert left.columns == {"Right JSN": "2", "Left JSN": "0"}
+    with pytest.raises(DataError, match="row 4: '7' is not a KL grade"):
+        load_set(table(text + "b,0,7,0,1\n"))
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("Reader 2 left,reader2_right", "Reader 2"),
+        ("KL left (rater B),KL right (rater B)", "KL rater B"),
+        ("R2 KL L,R2 KL R", "R 2 KL"),
+    ],
+)
+def test_further_readers_by_side(table, header, name):
+    path = table(f"file,KL right,KL left,{header}\na,3,1,0,4\nb,2,2,,1\n")
+    add_set("site", path)
+
+    for labelled in load_set(path), load_set("site"):
+        assert [one.readers for one in labelled.samples] == [{name: 0}, {name: 4}, {}, {name: 1}]
+        assert not any(one.columns for one in labelled.samples)
+
+
 def test_a_repeated_row_counts_once(table, caplog):
     assert len(load_set(table("file,grade\na,1\na.png,1\n")).samples) == 1
     assert "row 3: it repeats row 2" in caplog.text
