@@ -12,6 +12,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that need the `demo` come first, so that one parallel worker alone makes it."""
+    needy = {item.path for item in items if "demo" in item.fixturenames}
+    items.sort(key=lambda item: item.path not in needy)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_folders(tmp_path_factory):
     """Keep the tests out of the user's data and cache folders."""
