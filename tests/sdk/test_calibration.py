@@ -235,6 +235,23 @@ def test_mild_labels_do_not_pull_severe_grades_down():
     assert grades[truth == 4].mean() > 3.5
 
 
+def test_a_grade_with_no_labels_is_not_unlearned(monkeypatch):
+    """The network is unsure but right, for an even mix of grades."""
+    rng = np.random.default_rng(0)
+    truth = np.arange(200) % 5
+    seen = truth + rng.normal(size=200)
+    outputs = softmax(-((np.arange(5) - seen[:, None]) ** 2) / 2), seen[:, None]
+    mild = np.flatnonzero(truth < 3)
+    monkeypatch.setattr("kda.calibration.fitting.helped", lambda *_: True)
+
+    fit = refit(*(one[mild] for one in (*outputs, truth)), list(map(str, mild)), ROUNDED, True)
+
+    severe = [answers[truth > 2, 3:].sum() for answers in (outputs[0], fit.head(*outputs))]
+    assert severe[1] > 0.8 * severe[0]
+    grades = fit.decision.grades(fit.head(*outputs))
+    assert (grades[truth > 2] > 2).mean() > 0.7
+
+
 def test_real_mild_labels_keep_more_severe_grades_with_the_offsets(real_data, monkeypatch):
     train, grader = load_set(real_data / "mexp1").select("train"), kda.Grader()
     mild, severe = [], []

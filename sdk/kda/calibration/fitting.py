@@ -86,8 +86,9 @@ def refit(
         return found
 
     tried = {strength: out_of_fold(strength) for strength in STRENGTHS}
-    of_labels = np.arange(len(truth)), truth
-    strength = _weakest_good({one: -logarithms(found[of_labels]) for one, found in tried.items()})
+    strength = _weakest_good(
+        {one: _surprise(found, truth, ordinal) for one, found in tried.items()}
+    )
     held_out = tried[strength]
     before, after = decision.grades(probabilities), np.empty_like(truth)
     for held in folds:
@@ -129,9 +130,22 @@ def _fit(
         tilt = np.arange(classes) - (classes - 1) / 2
         patterns = np.vstack([tilt, _SINGLE_CLASS * patterns])
     terms = [(np.ones((len(truth), 1)), patterns), (inputs, strength * patterns)]
-    offsets = scarcity(np.bincount(truth, minlength=classes)) if ordinal else 0
+    offsets = _offsets(truth, classes, ordinal)
     sharpness, (bias, weights) = fit_correction(logarithms(probabilities), terms, truth, offsets)
     return Head(sharpness, weights, bias[0])
+
+
+def _offsets(truth: Counts, classes: int, ordinal: bool) -> Values | float:
+    return scarcity(np.bincount(truth, minlength=classes)) if ordinal else 0
+
+
+def _as_sampled(probabilities: Values, truth: Counts, ordinal: bool) -> Values:
+    """Answers to compare with these labels. Plain ones would reward unlearning a scarce grade."""
+    return softmax(logarithms(probabilities) + _offsets(truth, probabilities.shape[1], ordinal))
+
+
+def _surprise(probabilities: Values, truth: Counts, ordinal: bool) -> Values:
+    return -logarithms(_as_sampled(probabilities, truth, ordinal)[np.arange(len(truth)), truth])
 
 
 def _weakest_good(losses: dict[float, Values]) -> float:
@@ -149,6 +163,6 @@ def _decision(probabilities: Values, truth: Counts, ordinal: bool) -> Decision:
     if not ordinal:
         return Decision(cuts=None)
     grades = np.arange(probabilities.shape[1])
-    expected, halves = probabilities @ grades, grades[1:] - 0.5
+    expected, halves = _as_sampled(probabilities, truth, ordinal) @ grades, grades[1:] - 0.5
     spread = np.clip(expected.std() / max(truth.std(), 1e-9), _LEAST_SPREAD, 1)
     return Decision(cuts=tuple((expected.mean() + (halves - truth.mean()) * spread).tolist()))
