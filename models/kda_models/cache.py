@@ -22,7 +22,7 @@ from kda.fingerprints import fingerprint
 from kda.locator import BUNDLED_LOCATOR, Locator
 from kda.parallel import ordered_map, usable_cpus
 from kda.reading import read
-from kda.sides import Side
+from kda.sides import Side, is_bilateral
 from kda_models.progress import tracked
 
 
@@ -35,12 +35,18 @@ class CachedKnee(BaseModel):
 
 
 class CachedImage(BaseModel):
-    """One image: its knees, or the reason why it has none. The fingerprint is in hexadecimal."""
+    """One image: its knees, or the reason why it has none.
+
+    Attributes:
+        fingerprint: In hexadecimal.
+        bilateral: As in `is_bilateral`.
+    """
 
     knees: list[CachedKnee] = []
     reason: str | None = None
     damaged: bool = False
     fingerprint: str = ""
+    bilateral: bool = False
 
 
 _INDEX = TypeAdapter(list[CachedImage])
@@ -178,4 +184,5 @@ def _decode(
         if getattr(error.__cause__, "errno", None) or isinstance(error.__cause__, MemoryError):
             raise DataError(f"Cannot use {path}: {error}") from error
         return CachedImage(reason=str(error), damaged=True), []
-    return CachedImage(fingerprint=fingerprint(film).hex()), crops
+    bilateral = is_bilateral(film, (crop.box for crop in crops))
+    return CachedImage(fingerprint=fingerprint(film).hex(), bilateral=bilateral), crops

@@ -184,7 +184,9 @@ def load_knees(
     rows, kept, prints, refused = [], [], [], []
     for sample, image in zip(samples, images, strict=True):
         try:
-            meant = knees_meant(image.knees, sample.side, paired=sample.path in pairs)
+            meant = knees_meant(
+                image.knees, sample.side, paired=image.bilateral or sample.path in pairs
+            )
         except RefusalError as error:
             refused.append(((sample.path, sample.side), image.reason or str(error)))
             continue

@@ -18,6 +18,7 @@ from kda.windows import Box, Window, cut, turned, unmasked, without_margins
 
 SMALLEST_FRAME = 80
 """In pixels. A healthy joint space is then only about four pixels high."""
+_LEAST_FILL = 0.3  # of a picture, by its knees' frames; 99.5% of mexp1's crops have more
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,17 @@ def knee_crops(
         _crop(film, preprocessing, joint.frame(film.aspect), side, joint)
         for joint, side in zip(joints, sides_of(film, joints), strict=True)
     ]
+
+
+def require_crop(film: Radiograph, locator: Locator) -> None:
+    """Refuse a whole film, which a network that takes it for one joint would call severe."""
+    boxes = [joint.frame(film.aspect).inside(film) for joint in locator.find(film)]
+    filled = sum((x1 - x0) * (y1 - y0) for x0, y0, x1, y1 in boxes)
+    if 0 < filled < _LEAST_FILL * film.width * film.height:
+        raise RefusalError(
+            "This is a whole film, and the model was fitted without the locator; ask for --locate, "
+            "or for --no-locate if it learned from such films."
+        )
 
 
 def _crop(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kda import drafts
 from kda.card import Card
 from kda.confidence import calibrated, candidates, needs_review
-from kda.crops import Crop, knee_crops
+from kda.crops import Crop, knee_crops, require_crop
 from kda.errors import ImageError, RefusalError, UsageError
 from kda.locator import Locator
 from kda.model import BUNDLED_GRADER, Model
@@ -31,7 +31,8 @@ class Grader:
             works, else the CPU.
         threads: None uses every CPU that the process may use.
         locate: False takes each image to be exactly one knee, framed as KneeKL frames it, and
-            refuses nothing for its anatomy. None follows the model's card.
+            refuses nothing for its anatomy. None follows the model's card, but refuses a whole
+            film where that has the locator off.
 
     Raises:
         ModelError: The file is missing, damaged or not a kda model.
@@ -52,6 +53,8 @@ class Grader:
         self.threads = threads or usable_cpus()
         path = BUNDLED_GRADER if model is None else model
         self._model = Model(path, provider=provider, threads=self.threads)
+        guards = locate is None and self.card.task == "knee" and not self.card.preprocessing.locate
+        self._guard = Locator.bundled(threads=self.threads) if guards else None
         locate = self.card.preprocessing.locate if locate is None else locate
         if locate and self.card.task != "knee":
             raise UsageError("This model is not a knee grader, so it cannot use the knee locator.")
@@ -123,6 +126,8 @@ class Grader:
 
     def _knees(self, source: Source | Radiograph, explain: bool) -> tuple[Knee, ...]:
         if isinstance(source, Radiograph):
+            if self._guard:
+                require_crop(source, self._guard)
             crops = knee_crops(source, self.card.preprocessing, self._locator)
             return tuple(self._knee(crop, explain) for crop in crops)
         film = read(source, colour=self._colour, draft=self._drafts and not explain)

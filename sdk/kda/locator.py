@@ -60,6 +60,11 @@ class Joint:
         doubts = self.prosthesis, self.cut_off, min(self.inverted, 1 - self.inverted)
         return self.score > 0.997 and max(doubts) < 0.05
 
+    @property
+    def replaced(self) -> bool:
+        """Whether it is more likely than not a joint, and a prosthesis."""
+        return min(self.score, self.prosthesis) > 0.5
+
     def frame(self, aspect: float) -> Window:
         """KneeKL's square frame, on a film whose pixels are `aspect` times as high as wide."""
         height = self.size * self.stretch / aspect
@@ -103,7 +108,8 @@ class Locator:
             joints = self._confirm(film, candidates)
             if len(joints) == len(candidates):
                 return joints
-        return self._confirm(film, candidates + self._survey(film, _WIDE_SIDE))
+        candidates += self._survey(film, _WIDE_SIDE)
+        return _with_replaced(self._confirm(film, candidates), candidates, film.aspect)
 
     def _confirm(self, film: Radiograph, candidates: list[Joint]) -> list[Joint]:
         """The candidates that a close look bears out, from left to right."""
@@ -113,7 +119,7 @@ class Locator:
 
     def _counts(self, joint: Joint) -> bool:
         """A prosthesis gets no grade, so it needs less certainty."""
-        return joint.score >= self._least_score or min(joint.score, joint.prosthesis) > 0.5
+        return joint.score >= self._least_score or joint.replaced
 
     def _fills(self, film: Radiograph, joint: Joint) -> bool:
         """Whether the image is just this joint's frame, so that the glance was a close look."""
@@ -189,6 +195,21 @@ class Locator:
             joints.append(Joint(*place, *chance, _beyond_nature(log_stretch)))
             scores, votes = scores[~near], votes[:, ~near]
         return joints
+
+
+def _with_replaced(joints: list[Joint], candidates: list[Joint], aspect: float) -> list[Joint]:
+    """Add a prosthesis that the close look lost beside a lone knee, which would get its side."""
+    if len(joints) != 1:
+        return joints
+    (knee,) = joints
+    beside = [
+        one
+        for one in candidates
+        if one.replaced
+        and abs(one.x - knee.x) > 0.7 * knee.size
+        and abs(one.y - knee.y) * aspect < 0.5 * knee.size
+    ]
+    return sorted([knee, *beside[:1]], key=lambda joint: joint.x)
 
 
 def _beyond_nature(log_stretch: float) -> float:

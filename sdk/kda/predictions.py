@@ -15,7 +15,7 @@ from kda.fingerprints import fingerprint, is_among
 from kda.grader import Grader
 from kda.parallel import ordered_map
 from kda.results import Knee
-from kda.sides import knees_meant
+from kda.sides import is_bilateral, knees_meant
 
 MOST_FEATURES = 800
 """How many predictions of one call keep their features."""
@@ -202,6 +202,7 @@ def explain_each(
     if familiar and is_among(image, leave_out):
         return [Prediction(sample, seen=True, fingerprint=image)]
     result = grader.grade(film, explain=True)
+    paired = paired or is_bilateral(film, (knee.box for knee in result.knees))
     try:
         side = sample.side if grader.card.task == "knee" else None
         meant = knees_meant(result.knees, side, paired=paired)

@@ -1,11 +1,12 @@
 """Which knee is which."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol
 
 from kda.errors import RefusalError
 from kda.locator import Joint
 from kda.reading import Radiograph
+from kda.windows import Box
 
 Side = Literal["left", "right", "unknown"]
 
@@ -40,13 +41,18 @@ def sides_of(film: Radiograph, joints: Sequence[Joint]) -> list[Side]:
     return ["unknown", "unknown"]
 
 
+def is_bilateral(film: Radiograph, boxes: Iterable[Box]) -> bool:
+    """Whether its tags say both knees and there is room for two, as on a crop there is not."""
+    return film.laterality == "both" and all(x1 - x0 < 0.6 * film.width for x0, _, x1, _ in boxes)
+
+
 def knees_meant[AnyKnee: _Sided](
     knees: Sequence[AnyKnee], wanted: str | None, *, paired: bool = False
 ) -> list[AnyKnee]:
     """The gradable knees that a label for the side `wanted` may mean. The worse of them counts.
 
     A label without a side means any knee. One with a side means the knee of that side, or a lone
-    knee whose side is unknown, unless the label is `paired` with one for the film's other knee.
+    knee whose side is unknown, unless the film is `paired`: its tags or labels speak of two knees.
 
     Raises:
         RefusalError: There is no such knee, or it is refused.

@@ -3,14 +3,18 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from pydicom import uid
 
 import kda
-from kda.data import load_set
+from kda.data import Sample, load_set
 from kda.locator import BUNDLED_LOCATOR, Locator
+from kda.predictions import predict
 from kda.reading import read, walk
 from kda.runtime import Session
+from kda_models.knees import load_knees
 from tests.dicom_files import dicom_bytes, dicom_dataset
+from tests.sdk.node.making import edited_model
 
 FRAME = (78, 109, 328, 359)  # of film000, in boxes.csv
 
@@ -83,6 +87,37 @@ def test_size_framing_and_polarity_do_not_matter(change, scale, shift, grader, f
         expected.box, abs=16
     )
     assert severity(knee) == pytest.approx(severity(expected), abs=0.3)
+
+
+@pytest.mark.parametrize("size", [(640, 526), (960, 789)])
+def test_a_knee_does_not_take_the_side_of_the_prosthesis_beside_it(grader, real_data, size):
+    both = Image.open(real_data / "films/implant/implant03.jpg").convert("L").resize(size)
+    replaced, native = grader.grade(dicom_dataset(np.asarray(both), Laterality="R")).knees
+    assert "prosthesis" in replaced.reason and native.side == "unknown"
+
+
+def test_a_label_for_one_side_of_both_does_not_go_to_a_lone_knee(grader, film, tmp_path):
+    samples = []
+    for pixels in (np.pad(film, ((0, 0), (0, 300))), film[109:359, 78:328]):
+        path = tmp_path / f"{len(samples)}.dcm"
+        path.write_bytes(dicom_bytes(dicom_dataset(pixels, ImageLaterality="B")))
+        samples.append(Sample(path, 2, "train", None, "left", path.stem))
+
+    whole, crop = predict(grader, samples)
+    assert "side that the label names" in whole.reason and crop.knee
+    assert load_knees(samples, grader.card.preprocessing, "site").samples == (samples[1],)
+
+
+def test_a_model_of_crops_refuses_a_whole_film_unless_told(grader, film, tmp_path):
+    of_crops = grader.card.preprocessing.model_dump() | {"locate": False}
+    model = edited_model(tmp_path / "crops.onnx", preprocessing=of_crops)
+    default, on, off = (kda.Grader(model, locate=one) for one in (None, True, False))
+    crop = film[109:359, 78:328]
+
+    assert "This is a whole film" in default.grade(film).reason
+    assert default.grade(crop) == off.grade(crop)
+    assert on.grade(film) == grader.grade(film)
+    assert off.grade(film).status == "graded"
 
 
 def test_two_knees_get_a_side_each_and_three_are_refused(grader, film):

@@ -28,6 +28,8 @@ ONE, TWO, UNKNOWN = [joint(20)], [joint(20), joint(80)], ["unknown", "unknown"]
         ({}, TWO, ["right", "left"]),
         ({"ImageLaterality": "B", "PatientOrientation": ["L", "F"]}, TWO, ["right", "left"]),
         ({"PatientOrientation": ["R", "F"]}, TWO, ["left", "right"]),
+        ({"PatientOrientation": ["R", "H"]}, TWO, UNKNOWN),
+        ({"PatientOrientation": ["R", "H"], "Laterality": "L"}, ONE, ["left"]),
         ({"ImageLaterality": "L"}, TWO, UNKNOWN),
         ({"ImageLaterality": "L", "Laterality": "R"}, TWO, UNKNOWN),
         ({"ImageLaterality": "L"}, [joint(5, cut_off=1), joint(60)], ["right", "left"]),

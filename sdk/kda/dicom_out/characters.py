@@ -7,18 +7,23 @@ from pydicom import Dataset, charset
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, TEXT_VR_DELIMS
 
 _UTF_8 = "ISO_IR 192"
-_KATAKANA = ("ISO_IR 13", "ISO 2022 IR 13")
+_KATAKANA = "ISO 2022 IR 13"
 
 
 def declare(instance: Dataset, source_set: list[str]) -> None:
     """Set SpecificCharacterSet, if any text is not ASCII.
 
-    In UTF-8, a name may not begin with half-width katakana (PS3.5 6.2.1.2). So a source that uses
-    them keeps its own set.
+    The source's set is kept if it holds all text, even an absent or unknown one. A name that was
+    declared wrongly then keeps its bytes, and an archive reads it as it read the film's. Code
+    extensions, which fewer programs read, become UTF-8 unless they begin with half-width katakana,
+    as a name in UTF-8 may not (PS3.5 6.2.1.2).
     """
     if beyond := [text for text in _texts(instance) if not text.isascii()]:
-        kept = source_set[0] in _KATAKANA and all(_holds(source_set, text) for text in beyond)
-        instance.SpecificCharacterSet = source_set if kept else _UTF_8
+        extended = len(source_set) > 1 and source_set[0] != _KATAKANA
+        if extended or not all(_holds(source_set, text) for text in beyond):
+            instance.SpecificCharacterSet = _UTF_8
+        elif any(source_set):
+            instance.SpecificCharacterSet = source_set
 
 
 def _texts(instance: Dataset) -> Iterator[str]:
@@ -32,8 +37,8 @@ def _texts(instance: Dataset) -> Iterator[str]:
 
 def _holds(terms: list[str], text: str) -> bool:
     try:
-        codecs = [charset.python_encoding[term] for term in terms]
+        codecs = charset.convert_encodings(terms)
         encoded = charset.encode_string(text, codecs)
         return charset.decode_bytes(encoded, codecs, TEXT_VR_DELIMS) == text
-    except KeyError, UnicodeError:
+    except LookupError, UnicodeError:
         return False

@@ -8,12 +8,13 @@ from pydicom.valuerep import DA, TM
 from kda.errors import ImageError
 from kda.reading.dicom.values import values, whole_text
 
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# Not 0x80 to 0x9F: they are letters in Windows text or UTF-8 that is declared as Latin-1.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def text(dataset: Dataset, keyword: str) -> str:
     """The attribute without control characters."""
-    return _CONTROLS.sub("", whole_text(dataset, keyword)).strip()
+    return _CONTROLS.sub("", whole_text(dataset, keyword)).strip(" ")
 
 
 def matching(dataset: Dataset, keyword: str, pattern: str) -> str:

@@ -115,6 +115,8 @@ def _obstacle(origin: Origin, film: Radiograph | None) -> str | None:
         return marks.OWN_OUTPUT
     if not (origin.sop_class and origin.instance and origin.series and origin.study):
         return "The input lacks a valid study, series, instance or class UID to refer to."
+    if "\N{REPLACEMENT CHARACTER}" in origin.subject["PatientID"]:
+        return "The input's PatientID is not in its declared character set, so cannot be copied."
     # Otherwise every slice of a stray CT would put a refusal into the archive.
     if film is None and origin.sop_class not in FILM_CLASSES:
         return "The input is not of a class that holds radiographs."

@@ -43,6 +43,14 @@ def post(
         )
 
 
+def address_to(state: State, pacs: str) -> None:
+    """Name the PACS. A new one has had nothing, so a film that comes again is sent to it."""
+    with state.transaction() as db:
+        if db.execute("SELECT 1 FROM notes WHERE key = ? AND value != ?", (PACS, pacs)).fetchone():
+            db.execute("DELETE FROM deliveries WHERE target = ? AND due IS NULL", (PACS,))
+        db.execute("REPLACE INTO notes VALUES (?, ?)", (PACS, pacs))
+
+
 def due(state: State, target: str) -> list[Parcel]:
     """The next parcels for a target, oldest first."""
     rows = state.rows(

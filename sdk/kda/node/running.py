@@ -110,6 +110,8 @@ class Node:
         if settings.out:
             settings.out.mkdir(parents=True, exist_ok=True)
             delete_scratch(settings.out)
+        if settings.send:
+            outbox.address_to(state, str(settings.send))
         targets = {outbox.OUT: settings.out, outbox.PACS: settings.send}
         queue = Queue(state, tuple(name for name, target in targets.items() if target))
         self._intake = intake = Intake(settings, state, queue, counters)

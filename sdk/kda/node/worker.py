@@ -61,8 +61,9 @@ class _Worker:
         with self._loading:
             if self._loaded is None or self._loaded[0] != model:
                 # Films run side by side, so each call keeps to one thread.
-                setup = self._setup
-                grader = Grader(model, provider=setup.provider, threads=1, locate=setup.locate)
+                # A PACS sends any picture, so no model's card may turn the locator off.
+                provider, locate = self._setup.provider, self._setup.locate is not False
+                grader = Grader(model, provider=provider, threads=1, locate=locate)
                 require_knee_model(grader.card)
                 self._loaded = model, grader
             return self._loaded[1]

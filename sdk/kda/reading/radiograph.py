@@ -29,7 +29,7 @@ class Radiograph:
         tone: The pipeline from stored values to display values.
         aspect: The physical height of a pixel over its width; 1.0 when unknown.
         laterality: The side that the tags name; None when they name none, or disagree.
-        laterality_conflict: Whether the tags disagree on the side.
+        laterality_conflict: Whether the tags disagree on the side, or say that it is upside down.
         image_right: The side of the patient towards the right edge of the picture, if stated.
         rgb: The picture as (height, width, 3) bytes; None unless it was read with `colour`.
         draft: Whether the finest detail was left undecoded.

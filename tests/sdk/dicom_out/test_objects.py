@@ -153,6 +153,39 @@ def test_half_width_katakana_keep_their_character_set_if_all_else_fits_it(write,
         assert (report.SpecificCharacterSet, report.PatientName) == (expected, name)
 
 
+@pytest.mark.filterwarnings("ignore:Unknown encoding")
+@pytest.mark.parametrize(
+    ("declared", "codec", "text"),
+    [
+        ("ISO_IR 100", "cp1252", "Š123…"),
+        ("ISO_IR 100", "utf-8", "Šarà"),
+        ("ISO_IR 203", "iso8859-15", "Šimek"),
+        (None, "utf-8", "Müller"),
+        (None, "gbk", "王小东"),
+    ],
+)
+def test_a_wrongly_declared_identity_keeps_its_bytes(tmp_path, grader, declared, codec, text):
+    raw, tags = text.encode(codec), {"SpecificCharacterSet": declared} if declared else {}
+    content = dicom_bytes(film(PatientID="Q" * len(raw), PatientName="Q" * len(raw), **tags))
+    content = content.replace(b"Q" * len(raw), raw, 2)
+
+    paths = write_objects(tmp_path, content, read(content), GRADED, grader).paths
+
+    for one in map(dcmread, paths):
+        assert one.get("SpecificCharacterSet") == declared
+        assert [one.get_item(key).value.strip() for key in ("PatientID", "PatientName")] == [
+            raw
+        ] * 2
+    assert len(paths) == 2
+
+
+def test_an_id_that_cannot_be_decoded_gets_no_objects(tmp_path, grader):
+    content = dicom_bytes(film(PatientID="QQQQ", SpecificCharacterSet="ISO_IR 192"))
+    content = content.replace(b"QQQQ", b"\xfc123", 1)
+    written = write_objects(tmp_path, content, read(content), GRADED, grader)
+    assert not written.paths and "PatientID is not in its declared" in written.reason
+
+
 def test_a_reason_in_any_script_survives(write):
     report = hd.sr.srread(write(film(), Result("", "refused", "Not 膝.")).paths[0])
     (group,) = report.content.get_image_measurement_groups()
@@ -219,7 +252,7 @@ def test_malformed_attributes_are_mended_or_left_empty(write):
 @pytest.mark.filterwarnings("ignore:Invalid value")
 def test_flaws_that_pydicom_lets_pass_are_not_copied(write):
     odd = {"StudyDate": "2020 1 1", "StudyTime": "103000.", "TimezoneOffsetFromUTC": "CET"}
-    for path in write(film(SpecificCharacterSet="ISO_IR 100", StudyID="a\x92b", **odd)).paths:
+    for path in write(film(SpecificCharacterSet="ISO_IR 100", StudyID="a\x07b", **odd)).paths:
         one = dcmread(path)
         assert (one.StudyDate, one.StudyTime, one.StudyID) == ("", "103000", "ab")
         assert "TimezoneOffsetFromUTC" not in one

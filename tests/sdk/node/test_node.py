@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import numpy as np
 import pytest
 from pydicom import dcmread, uid
 
@@ -139,6 +140,24 @@ def test_a_film_stays_queued_while_its_result_cannot_be_written(start_node, tmp_
     (report,) = until(lambda: reports(node.settings.out))
     assert report["status"] == "refused" and "cut short" in report["reason"]
     until(lambda: node.health().ok)
+
+
+def test_no_model_turns_the_locator_off(start_node, tmp_path):
+    of_crops = {"locate": False, "width": 192, "height": 128}
+    model = edited_model(tmp_path / "crops.onnx", preprocessing=of_crops)
+    noise = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8)
+    answer = post(start_node(model=model, locate=None), dicom_bytes(dicom_dataset(noise))).json()
+    assert "No frontal knee" in answer["reason"]
+
+
+def test_a_new_pacs_gets_a_film_that_comes_again(start_node, pacs):
+    pacs.start()
+    content = dicom_bytes(film())
+    for title, total in (("TEST", 2), ("TEST", 2), ("LIVE", 4)):
+        with start_node(send=f"{title}@127.0.0.1:{pacs.port}") as node:
+            post(node, content)
+            settled(node)
+        assert len(pacs.stored) == total
 
 
 def test_switching_models_while_running(start_node, tmp_path):

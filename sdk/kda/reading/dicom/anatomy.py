@@ -42,6 +42,13 @@ def image_right(dataset: Dataset) -> Side | None:
     return _LETTERS.get(code(dataset, "PatientOrientation")[:1])
 
 
+def is_head_down(dataset: Dataset) -> bool:
+    """Whether the columns are said to run towards the head, as those of no graded picture do."""
+    return any(
+        str(one).upper().startswith("H") for one in values(dataset, "PatientOrientation")[1:]
+    )
+
+
 def aspect(dataset: Dataset) -> float:
     """A pixel's height over its width, from the first attribute that gives a usable one."""
     for keyword in _SPACINGS:

@@ -57,7 +57,7 @@ def _read(instance: parsing.Instance, colour: bool, draft: bool) -> Radiograph:
         tone,
         aspect=anatomy.aspect(dataset),
         laterality=sides[0] if len(sides) == 1 else None,
-        laterality_conflict=len(sides) > 1,
+        laterality_conflict=len(sides) > 1 or anatomy.is_head_down(dataset),
         image_right=anatomy.image_right(dataset),
         rgb=rgb,
         draft=drafted is not None,

@@ -1,5 +1,6 @@
 """Read optional attributes, taking an empty or malformed one as absent."""
 
+import string
 from collections.abc import MutableSequence
 from typing import Any
 
@@ -50,7 +51,7 @@ def number(dataset: Dataset, keyword: str, default: float) -> float:
 
 def whole_text(dataset: Dataset, keyword: str) -> str:
     """A value with a stray backslash stays whole: half of an ID may be another patient's."""
-    return "\\".join(map(str, values(dataset, keyword))).strip()
+    return "\\".join(map(str, values(dataset, keyword))).strip(string.whitespace)
 
 
 def code(dataset: Dataset, keyword: str) -> str:
