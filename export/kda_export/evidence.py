@@ -45,7 +45,8 @@ class Evidence:
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]
         if any(member.split == "val" for member in members):
             val = _knees(run, "val")
-            if val := val.subset(val.unlearned(learned)):
+            trained = (one.group for one in members if one.split == "train" and not one.refused)
+            if val := val.subset(val.unlearned(learned, trained)):
                 return cls(name, val, validates=True, groups=val.groups())
         folded, train = [member for member in members if member.held_out], training_knees(run)
         groups = None

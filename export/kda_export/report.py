@@ -11,14 +11,15 @@ import torch
 from kda import Evaluation, Grader, ModelError, RunError, evaluate
 from kda.data import LabelledSet
 from kda.grader import decided
-from kda.predictions import explain, predict, some_positions
+from kda.prediction_table import write_predictions
+from kda.predictions import Prediction, explain, predict, some_positions
 from kda.report import Stage, Training, write_report
 from kda.runtime import as_input
 from kda_export.evidence import subject
 from kda_export.grader import export
 from kda_models.material import Domain
 from kda_models.network import Network
-from kda_models.runs import Run
+from kda_models.runs import Member, Run
 
 _COMPARED_KNEES = 16
 _TOLERANCE = {"float32": 0.005, "int8": 0.1}
@@ -28,7 +29,7 @@ _TOLERANCE = {"float32": 0.005, "int8": 0.1}
 def report_run(
     run: Run | str | os.PathLike[str] | None = None, *, command: Sequence[str] = ()
 ) -> Path:
-    """Write `report.html` in a finished run, from its validation splits and its log.
+    """Write `report.html` and `report.csv` in a finished run, from its validation splits and log.
 
     The run is first exported to its `model.onnx`, unless that file already is its export. No test
     image is read.
@@ -43,14 +44,18 @@ def report_run(
     """
     run = Run.open(run)
     sets = [_judged(run, domain) for domain in _domains(run)]
-    if (run.settings.pool and "target" not in run.settings.sets) or not sets or not sets[0].samples:
+    if (run.settings.pool and "target" not in run.settings.sets) or not sets:
         raise RunError(f"{run.folder} has no held-out labels of its target to report on.")
     training, (judged, *others) = _training(run), sets
     grader = _own_export(run, judged) or Grader(export(run).path)
-    folded = run.outcome.folds
+    if run.outcome.folds:
+        evaluation = _cross_validation(run, judged, grader)
+    else:
+        evaluation = evaluate(judged, grader, split="val")
+    write_predictions(run.folder / "report.csv", evaluation)
     return write_report(
         run.folder / "report.html",
-        _cross_validation(run, judged, grader) if folded else evaluate(judged, grader, split="val"),
+        evaluation,
         grader,
         beside=others[0] if others else None,
         command=command,
@@ -64,23 +69,32 @@ def _domains(run: Run) -> list[Domain]:
 
 
 def _judged(run: Run, domain: Domain) -> LabelledSet:
-    """A set's validation split, or else its images that cross-validation graded."""
-    settings = run.settings
-    members = (one for one in run.members[domain] if one.split == "val" or one.held_out)
+    """A set without its test split. The images of a cross-validation all count as validation."""
+    settings, folded = run.settings, run.outcome.folds and domain == "target"
     # A run stores no identifiers, but its groups still tell patients apart.
-    samples = tuple(replace(one.sample(), patient=one.group, split="val") for one in members)
+    samples = tuple(
+        replace(one.sample(), patient=one.group, split="val" if folded else one.split)
+        for one in _members(run, domain)
+    )
     name = settings.sets[domain].name
     return LabelledSet(name, samples, True, task=settings.task, classes=settings.classes)
 
 
+def _members(run: Run, domain: Domain) -> list[Member]:
+    return [one for one in run.members[domain] if one.split != "test"]
+
+
 def _cross_validation(run: Run, target: LabelledSet, grader: Grader) -> Evaluation:
     """The model has learned these images, so each gets the answer of the fold that had not."""
-    card = grader.card
-    answers = (np.array(one.held_out) for one in run.members["target"] if one.held_out)
-    predictions = [
-        replace(one, knee=one.knee and decided(one.knee, answer, card), familiar=False)
-        for one, answer in zip(predict(grader, target.samples), answers, strict=True)
-    ]
+    card, predictions = grader.card, []
+    for one, member in zip(predict(grader, target.samples), _members(run, "target"), strict=True):
+        if member.held_out:
+            knee = one.knee and decided(one.knee, np.array(member.held_out), card)
+            predictions.append(replace(one, knee=knee, familiar=False))
+        else:
+            predictions.append(
+                Prediction(one.sample, reason=member.refused, seen=not member.refused)
+            )
     return Evaluation.of(
         predictions,
         name=target.name,
@@ -100,7 +114,7 @@ def _training(run: Run) -> Training:
         if domain in figures
     ]
     if outcome.helped is False:
-        return Training([], 0, None, stages)
+        return Training([], 0, None, stages, discarded=True)
     chosen = not log or log[0]["score"] is not None
     chosen_on = settings.sets[subject(run)].name if chosen else None
     return Training(log, outcome.best_epoch, chosen_on, stages)
@@ -121,7 +135,8 @@ def _own_export(run: Run, judged: LabelledSet) -> Grader | None:
 
 def _answers_alike(grader: Grader, network: Network, labelled: LabelledSet) -> bool:
     """Whether both give the same probabilities and features for a few knees, up to rounding."""
-    few = (labelled.samples[at] for at in some_positions(len(labelled.samples), _COMPARED_KNEES))
+    val = labelled.select("val")
+    few = (val[at] for at in some_positions(len(val), _COMPARED_KNEES))
     knees = (explain(grader, sample).knee for sample in few)
     answers = [
         (knee.evidence.pixels, knee.evidence.probabilities, knee.evidence.features)

@@ -14,7 +14,8 @@ from kda.data import LabelledSet
 from kda.subsets import draw_labels
 from kda.verdicts import warn_of_scarce
 from kda.wording import Terms
-from kda_models.knees import NO_KNEES, Knees, load_knees, load_pool
+from kda_models.cache import cached_crops
+from kda_models.knees import NO_KNEES, Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
 from kda_models.progress import console
@@ -42,7 +43,7 @@ class Decoded:
         method = METHODS[settings.method]
         self._settings, self._ungraded = settings, ungraded
         self._images: dict[Path, bytes] = {}
-        self.sets = dict(sets)
+        self._whole, self.sets = sets, dict(sets)
         self.few = "target" in method.learns_from and has_few_labels(
             sets["target"], settings.recipe, settings.labels
         )
@@ -74,7 +75,8 @@ class Decoded:
         """
         learned = with_images(learned, *self.train.values())
         for domain, knees in list(self.val.items()):
-            self.val[domain] = fair = knees.subset(knees.unlearned(learned))
+            trained = (one.group for one in self.train.get(domain, NO_KNEES).samples)
+            self.val[domain] = fair = knees.subset(knees.unlearned(learned, trained))
             if len(fair) < len(knees):
                 console.print(
                     f"{self.sets[domain].name} (val): {len(fair)} of {len(knees)} images can judge "
@@ -89,6 +91,26 @@ class Decoded:
         if self.folded and not self.few:
             self.sets["target"] = _without_validation(self.sets["target"], self._settings)
             self.train["target"] = self._load("target", "train")
+
+    def foldable(self, learned: bytes) -> Rows:
+        """The target's training images that cross-validation may judge, after what was `learned`.
+
+        Their patients' other films, which a draw of `labels` left out, are searched too.
+        """
+        knees, task = self.train["target"], self._settings.task
+        learned = with_images(learned, self.train.get("source", NO_KNEES))
+        groups, used = {one.group for one in knees.samples}, {one.path for one in knees.samples}
+        rest = (one for one in self._whole["target"].samples if one.split != "test")
+        others = [one for one in rest if one.group in groups and one.path not in used]
+        paths = [one.path for one in others]
+        images = cached_crops(paths, self._settings.preprocessing, task, skip_damaged=True)[1]
+        known = (
+            one.group
+            for one, image in zip(others, images, strict=True)
+            if image.fingerprint
+            and fingerprints.is_among(bytes.fromhex(image.fingerprint), learned)
+        )
+        return knees.unlearned(learned, known)
 
     def fingerprints(self, domain: Domain) -> list[bytes]:
         """Of every image of a set that the run opens."""

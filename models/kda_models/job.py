@@ -10,7 +10,7 @@ import torch
 from kda.data import LabelledSet
 from kda_models import distributed
 from kda_models.decoding import Decoded, with_images
-from kda_models.knees import NO_KNEES, Answers, Knees, predict
+from kda_models.knees import Answers, Knees, predict
 from kda_models.loop import Record, best_epoch, fit, write_log
 from kda_models.material import Domain, Material
 from kda_models.methods import METHODS
@@ -18,7 +18,7 @@ from kda_models.network import Network
 from kda_models.progress import console
 from kda_models.recipes import Recipe
 from kda_models.runs import Figures, Outcome, Run, Settings
-from kda_models.starts import BUNDLED, SOURCE_STAGE, find_start, load_start
+from kda_models.starts import BUNDLED, SOURCE_STAGE, digests, find_start, load_start
 from kda_models.trial import Trial
 from kda_models.weights import Trained
 
@@ -61,10 +61,11 @@ class Job:
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
         settings, data = self._settings, self._data
-        distributed.by_leader(lambda: run.record_members(data.members()))
+        models = {"models": digests(settings)}
+        distributed.by_leader(lambda: run.record_members(data.members().model_copy(update=models)))
         start = self._start or self._source_model(run)
         data.keep_evidence(start.lineage.trained)
-        members = data.members()
+        members = data.members().model_copy(update=models)
         console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
         material = self._material(start)
@@ -147,8 +148,7 @@ class Job:
     def _cross_validate(self, start: Trained, material: Material, folder: Path) -> Trial | None:
         """Grade each target image by a model that learned from other patients only."""
         knees, recipe = material.train["target"], self._recipe
-        source = material.train.get("source", NO_KNEES)
-        fair = knees.unlearned(with_images(start.lineage.trained, source))
+        fair = self._data.foldable(start.lineage.trained)
         if not fair.size:
             return None
         share = 1 - 1 / recipe.folds

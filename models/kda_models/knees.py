@@ -1,6 +1,6 @@
 """A split as crops, and what a network makes of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -76,13 +76,15 @@ class Knees:
         groups = [one.group for one in self.samples]
         return list(map(splits.merged(groups, self.fingerprints).__getitem__, groups))
 
-    def unlearned(self, learned: bytes) -> Rows:
+    def unlearned(self, learned: bytes, groups: Iterable[str] = ()) -> Rows:
         """The places of those that can judge a model, given the fingerprints of what it learned.
 
-        A learned image rules out its whole patient. A small remnant judges nothing.
+        A learned image rules out its whole patient, and `groups` are those with such an image
+        elsewhere in the set. A small remnant judges nothing.
         """
         images = zip(self.samples, self.fingerprints, strict=True)
         known = {one.group for one, image in images if fingerprints.is_among(image, learned)}
+        known.update(groups)
         rows = np.flatnonzero([one.group not in known for one in self.samples])
         return rows if len(rows) >= min(LEAST_IMAGES, len(self) / 2) else rows[:0]
 

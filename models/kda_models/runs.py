@@ -119,11 +119,13 @@ class Members(BaseModel):
 
     Attributes:
         pool_fingerprints: Of the usable ones among those, joined and in hexadecimal.
+        models: The SHA-256 of the weights of the starting run and the teacher, by their folders.
     """
 
     sets: dict[Domain, list[Member]]
     pool: list[_AnyPath] = []
     pool_fingerprints: str = ""
+    models: dict[str, str] = {}
 
 
 class Outcome(BaseModel):
@@ -270,7 +272,7 @@ class Run:
             console.print(f"Cannot write {_LATEST}, so name this run when you export it.")
 
     def record_members(self, members: Members) -> None:
-        """Store the split membership. A run that resumes must find its images and patients."""
+        """Store the split membership. A run that resumes must find all of it unchanged."""
         begun = exists(self.folder / "members.json")
         earlier = self._read("members.json", Members) if begun else Members(sets={})
         then, now = (bytes.fromhex(one.pool_fingerprints) for one in (earlier, members))
@@ -279,6 +281,12 @@ class Run:
                 f"An unlabelled image has changed since {self.folder} began; "
                 "restore it, or delete that folder to train anew."
             )
+        for folder, digest in earlier.models.items():
+            if members.models.get(folder) != digest:
+                raise RunError(
+                    f"The model in {folder} has changed since {self.folder} began; "
+                    f"restore it, or delete {self.folder} to train anew."
+                )
         for domain, stored in earlier.sets.items():
             for old, new in zip(stored, members.sets[domain], strict=False):
                 if not old.is_still(new):

@@ -1,5 +1,6 @@
 """Which weights a run starts from."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -74,6 +75,12 @@ def load_start(name: str, settings: Settings) -> Trained:
             "give a --source or a --start with the same ones, or use `kda train`."
         )
     return Trained.bundled() if name == BUNDLED else Run.open(name).trained()
+
+
+def digests(settings: Settings) -> dict[str, str]:
+    """The SHA-256 of the weights of each run that this one builds on."""
+    runs = filter(None, {settings.start, settings.teacher} - {BUNDLED})
+    return {name: hashlib.sha256(Run.open(name).weights.read_bytes()).hexdigest() for name in runs}
 
 
 def _is_kneekl(known: str | None, images: Sequence[bytes]) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kda.card import Task
 from kda.data import LabelledSet, load_set
-from kda.data.overlap import apart_from
+from kda.data.overlap import apart_from, warn_of_shared_patients
 from kda.errors import DataError, UsageError
 from kda.reading import is_colour
 from kda_models import distributed
@@ -17,7 +17,7 @@ from kda_models.decoding import has_few_labels
 from kda_models.job import Job
 from kda_models.material import Domain
 from kda_models.methods import ADAPTATIONS, METHODS
-from kda_models.recipes import Recipe, check_switches, for_task, make_recipe
+from kda_models.recipes import FAST, RECIPES, Recipe, check_switches, for_task, make_recipe
 from kda_models.runs import Run, SetIdentity, Settings
 from kda_models.starts import BUNDLED
 
@@ -98,6 +98,8 @@ def adapt(
         earlier = Run.open(start).settings
         task, classes = earlier.task, earlier.classes
     site = load_set(target, task=task, classes=classes, ungraded=True)
+    if "source" in sets:
+        warn_of_shared_patients(sets["source"], site)
     may_use_pool = method is None or METHODS[method].uses_pool
     pool = dict.fromkeys(site.pool if labels is None and may_use_pool else ())
     if unlabelled is not None:
@@ -178,6 +180,7 @@ def _launch(
     recipe = make_recipe(recipe)
     check_switches(recipe, method, first.task)
     if first.task != "knee":
+        recipe = replace(recipe, size=_size(recipe, start))
         recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
     if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
         raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
@@ -204,6 +207,16 @@ def _launch(
             distributed.by_leader(run.mark_latest)
             job.carry_out(run)
     return run
+
+
+def _size(recipe: Recipe, start: Folder | None) -> int:
+    """The starting run's. At another size it would grade wrongly, and any change seem a gain."""
+    if start in (None, BUNDLED):
+        return recipe.size
+    size = Run.open(start).settings.recipe.size
+    if recipe.size not in (size, RECIPES.get(recipe.name, FAST).size):
+        raise UsageError(f"The starting model takes pictures of {size} pixels; leave out --size.")
+    return size
 
 
 def _in_colour(labelled: LabelledSet, start: Folder | None) -> bool:

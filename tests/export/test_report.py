@@ -65,8 +65,8 @@ def test_a_run_is_reported_from_its_validation_splits(run, exports, monkeypatch)
     "found", ["own", "damaged", "other weights", "other head", "other history"]
 )
 def test_only_the_runs_own_export_is_reused(run, demo, exports, monkeypatch, found):
-    monkeypatch.setattr(report, "evaluate", lambda *_, **__: None)
-    monkeypatch.setattr(report, "write_report", lambda *_, **__: None)
+    for step in ("evaluate", "write_predictions", "write_report"):
+        monkeypatch.setattr(report, step, lambda *_, **__: None)
     model = shutil.copy(demo.model, run.folder / "model.onnx")
     trained = run.trained()
     if found == "damaged":

@@ -1,5 +1,7 @@
 """No figure, verdict or confidence may rest on what a model has learned."""
 
+import csv
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +11,15 @@ import pytest
 from PIL import Image
 
 import kda
-from kda import DataError, RunError
+from kda import DataError, RunError, UsageError
 from kda.data import load_set
+from kda.report import mistakes
 from kda_export import export
 from kda_export.evidence import Evidence
+from kda_export.report import report_run
 from kda_models import adapt, make_recipe, train, trial
 from kda_models.methods import Method
+from tests.sdk.report.reading import text
 from tests.tiny import RECIPE as TINY
 
 RECIPE = make_recipe(replace(TINY, never_worse=True), epochs=1, surroundings=False)
@@ -102,6 +107,87 @@ def test_validation_leaves_out_copies_of_training_films(start):
     shutil.copy("100.png", "200.png")
 
     assert judged(adapt(None, site, recipe=RECIPE, start=start)) == list(range(201, 225))
+
+
+def test_validation_leaves_out_the_other_films_of_training_patients(start):
+    site = table("site", train=range(100, 120), val=[*range(1100, 1110), *range(200, 225)])
+
+    run = adapt(None, site, recipe=RECIPE, start=start)
+
+    assert judged(run) == list(range(200, 225))
+    assert "Scored: 25 knees. Refused: 0. Left out because the model saw them in training: 10" in (
+        text(report_run(run).read_text())
+    )
+
+
+def test_a_draw_of_labels_does_not_hide_a_learned_patient(start):
+    site = table("site", train=[*range(15), *range(1000, 1015), *range(100, 140)], val=[300])
+
+    run = adapt(None, site, recipe=RECIPE, start=start, labels=45)
+
+    drawn = [int(one.path.stem) for one in run.members["target"]]
+    assert any(one - 1000 in set(range(15)) - set(drawn) for one in drawn)
+    assert judged(run) == sorted(one for one in drawn if 100 <= one < 140)
+
+
+def test_patients_that_the_source_may_share_are_warned_of(start, caplog):
+    source = table("source", train=range(1100, 1110), val=[900])
+    adapt(source, table("site", train=range(100, 120), val=[200]), recipe=RECIPE, start=start)
+    assert "10 patient identifier(s) of site are also in the training split" in caplog.text
+
+
+def test_the_report_of_folds_accounts_for_every_label(start, monkeypatch):
+    monkeypatch.setattr(trial, "helped", lambda *_: False)
+    site = table("site", train=[*range(4), *range(100, 125)], val=[125], test=[126])
+    Image.new("L", (96, 96)).save("100.png")
+
+    run = adapt(None, site, recipe=FEW, start=start)
+
+    page = text(report_run(run).read_text())
+    assert "25 knees. Refused: 1. Left out because the model saw them in training: 4" in page
+    assert "are optimistic" in page and "Adapting did not help" in page
+    with (run.folder / "report.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["case"]: row for row in csv.DictReader(file)}
+    cases = re.findall(r"Reference KL (\d), model KL (\d) \(p = [\d.]+\) · case (\d+)", page)
+    assert cases and all(
+        (rows[case]["reference_grade"], rows[case]["model_grade"]) == (truth, grade)
+        for truth, grade, case in cases
+    )
+
+
+def test_an_error_of_a_fold_alone_shows_its_crop(start):
+    grader = kda.Grader(export(start).path)
+    found = kda.evaluate(table("site", test=[100]), grader)
+    (one,) = found.predictions
+    by_fold = replace(one, knee=replace(one.knee, grade=1 if one.grade != 1 else 2))
+
+    (mistake,) = mistakes.worst(replace(found, predictions=(by_fold,)), grader, identifiers=False)
+
+    assert len(mistake.pictures) == 1
+
+
+def test_a_run_does_not_resume_from_another_start(start, monkeypatch):
+    site = table("site", train=range(100, 120), val=range(200, 205))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Method, "validate", lambda *_: 1 / 0)
+        adapt(None, site, recipe=RECIPE, start=start)
+    shutil.rmtree(start)
+    train(
+        table("other", train=range(50, 70), val=[900]), recipe=RECIPE, weights="random", out=start
+    )
+
+    with pytest.raises(RunError, match=r"The model in .* has changed"):
+        adapt(None, site, recipe=RECIPE, start=start)
+
+
+def test_a_start_of_other_pictures_keeps_its_size():
+    site = table("site", train=range(20), val=range(20, 25))
+    options = {"task": "ordinal", "weights": "random"}
+    first = train(site, recipe=make_recipe(RECIPE, size=32), **options).folder
+
+    assert train(site, recipe=RECIPE, start=first, **options).settings.preprocessing.width == 32
+    with pytest.raises(UsageError, match="pictures of 32 pixels"):
+        train(site, recipe=make_recipe(RECIPE, size=48), start=first, **options)
 
 
 def test_a_start_that_is_kept_gets_the_margin_of_a_validation_split(start, monkeypatch):

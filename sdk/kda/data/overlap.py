@@ -1,4 +1,4 @@
-"""Keeping a set's held-out patients out of the unlabelled images that are added to it."""
+"""Patients that one set shares with another, or with the unlabelled images that are added to it."""
 
 import logging
 from collections.abc import Collection, Iterable
@@ -10,8 +10,22 @@ from kda.data.sets import LabelledSet
 from kda.data.specs import reporting
 from kda.data.splits import join
 from kda.data.twins import plausible_twins
+from kda.data.words import identifier
 
 logger = logging.getLogger(__name__)
+
+
+def warn_of_shared_patients(source: LabelledSet, target: LabelledSet) -> None:
+    """Two sites may number different patients alike, so only their user can tell."""
+    learned = {
+        identifier(one.patient) for one in source.samples if one.patient and one.split == "train"
+    }
+    if shared := learned & {identifier(one.patient) for one in target.samples if one.patient}:
+        logger.warning(
+            "%d patient identifier(s) of %s are also in the training split of %s. If they are the "
+            "same people, the figures on %s will be too high; remove them from one set.",
+            *(len(shared), target.name, source.name, target.name),
+        )
 
 
 def apart_from(held: Collection[Path], site: LabelledSet, images: Iterable[Path]) -> list[Path]:

@@ -21,7 +21,7 @@ MOST_VALUES = 30
 
 _LONGEST_VALUE = 48
 _MOST_NUMERIC_CODES = 8
-_MEASURE = re.compile(r"-?\d{1,3}([.,]\d+)?")
+_MEASURE = re.compile(r"-?\d{1,5}([.,]\d+)?")
 _PRIVATE_VALUE = re.compile(r"\d{6}|\d+[-/.]\d+[-/.]\d{4}|\d{4}[-/.]\d+[-/.]\d+|\S@\S|(^|:)[\\/]")
 _PRIVATE_HEADER = re.compile(
     r"\b(ids?|uids?|pid|mrn|ssn|nhs|dob|no|nr|zip|pat|case|group|text|notes?|date|path|file)\b"
@@ -98,8 +98,10 @@ def _in_ranges(cells: list[str], patients: int, asked: bool) -> tuple[list[str],
     mostly_text = 2 * len(values) < sum(map(bool, cells))
     if len(numbers) <= _MOST_NUMERIC_CODES or mostly_text or (serial and not asked):
         return cells, []
-    edges = sorted({float(f"{edge:.2g}") for edge in np.percentile(values, [25, 50, 75])})
+    # Values that lie close together, as years do, need more digits.
+    digits = 2 + int(np.log10(max(abs(np.median(values)) / max(np.ptp(values), 1e-9), 1)))
+    edges = sorted({float(f"{edge:.{digits}g}") for edge in np.percentile(values, [25, 50, 75])})
     inner = (f"{low:g} to under {high:g}" for low, high in itertools.pairwise(edges))
     ranges = [f"under {edges[0]:g}", *inner, f"{edges[-1]:g} and over"]
     of = {cell: ranges[np.searchsorted(edges, value, "right")] for cell, value in numbers.items()}
-    return [of.get(cell, cell if asked else "") for cell in cells], ranges
+    return [of.get(cell, cell if asked or not cell else RARE) for cell in cells], ranges

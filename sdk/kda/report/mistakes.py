@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from kda.data import Sample
 from kda.evaluation import Evaluation
 from kda.grader import Grader
 from kda.overlay import heat_map
 from kda.prediction_table import file_names
-from kda.predictions import explain
+from kda.predictions import Prediction, explain
 
 MOST = 8
 
@@ -25,7 +24,8 @@ class Mistake:
         case: Its number in the table of predictions.
         probability: The model's, for the grade that it gave.
         identity: Its file and patient, if those were asked for.
-        pictures: The crop and the heat map as JPEG; none if the image has changed or gone.
+        pictures: The crop and the heat map as JPEG; none if the image has changed or gone. A
+            grade from cross-validation that the model does not give has no heat map.
     """
 
     case: int
@@ -55,18 +55,21 @@ def worst(evaluation: Evaluation, grader: Grader, *, identifiers: bool) -> list[
         if len(found) < MOST and sample.group not in found:
             patient = f", patient {sample.patient}" if sample.patient else ""
             identity = names[at] + patient if names else None
-            pictures = _pictures(grader, sample, grade)
+            pictures = _pictures(grader, evaluation.predictions[at])
             found[sample.group] = Mistake(
                 at + 1, sample.grade, grade, probability, identity, pictures
             )
     return list(found.values())
 
 
-def _pictures(grader: Grader, sample: Sample, grade: int) -> tuple[bytes, ...]:
-    knee = explain(grader, sample).knee
-    if not (knee and knee.evidence and knee.grade == grade):
+def _pictures(grader: Grader, then: Prediction) -> tuple[bytes, ...]:
+    now = explain(grader, then.sample)
+    if not (now.knee and now.knee.evidence and now.grade is not None):
         return ()
-    return _jpeg(knee.evidence.crop), _jpeg(heat_map(knee.evidence, grade))
+    crop = _jpeg(now.knee.evidence.crop)
+    if now.grade == then.grade:
+        return crop, _jpeg(heat_map(now.knee.evidence, now.grade))
+    return (crop,) if now.fingerprint == then.fingerprint else ()
 
 
 def _jpeg(pixels: NDArray[np.uint8]) -> bytes:

@@ -23,12 +23,14 @@ class Training:
         best_epoch: The one whose weights were kept.
         chosen_on: The set whose validation split the log follows; None if there was none.
         stages: The rows of the table of figures before and after.
+        discarded: Adapting did not help, so the run's model is the one from before.
     """
 
     log: Sequence[Mapping[str, Any]]
     best_epoch: int
     chosen_on: str | None
     stages: Sequence[Stage]
+    discarded: bool = False
 
     def has(self, figure: str) -> bool:
         """Whether any epoch has a value for a figure."""

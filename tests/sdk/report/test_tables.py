@@ -86,3 +86,22 @@ def test_readers_are_paired_on_the_knees_that_both_graded():
     ]
     assert found[0].qwk == pytest.approx(1 / 3)
     assert tables.between_readers(evaluation([0], [0])) == []
+
+
+def test_large_measurements_and_years_fall_into_quarters():
+    doses = [str(100 * (at // 2)) for at in range(40)]
+    assert sizes("Exposure", [*doses, "?", ""]) == {
+        "under 480": 10,
+        "480 to under 950": 10,
+        "950 to under 1400": 8,
+        "1400 and over": 12,
+        RARE: 1,
+        BLANK: 1,
+    }
+    years = sizes("Year", [str(2010 + at // 5) for at in range(60)])
+    assert list(years) == [
+        "under 2013",
+        "2013 to under 2016",
+        "2016 to under 2018",
+        "2018 and over",
+    ]
