@@ -31,6 +31,7 @@ RECIPE = kda_models.Recipe(
 NODE = {
     "dicom_port": 0,
     "http_port": 0,
+    "locate": False,  # as the model was fitted; the node followed its card before 0.10.0
     "threads": 1,
     "min_free_megabytes": 0,
     "keep_films_days": 10**5,

@@ -93,6 +93,8 @@ def _completed(
     offset = origin.subject.get("TimezoneOffsetFromUTC")
     zone = datetime.datetime.strptime(offset, "%z").tzinfo if offset else None
     date, time = f"{datetime.datetime.now(zone):%Y%m%d %H%M%S.%f}".split()
+    # Padding to an even length would otherwise follow the hash, which already fills an LO.
+    version = marks.software()
     shared = _item(
         **origin.subject,
         StudyInstanceUID=origin.study,
@@ -107,7 +109,7 @@ def _completed(
         ContentQualification="RESEARCH",
         Manufacturer=marks.MANUFACTURER,
         ManufacturerModelName=marks.MODEL_NAME,
-        SoftwareVersions=[marks.software(), grader.sha256],
+        SoftwareVersions=[version.ljust(len(version) | 1), grader.sha256],
         DeviceUID=grader.card.uid,
     )
     instance.update(shared)

@@ -215,6 +215,13 @@ def test_both_objects_conform_and_are_marked_new_series_of_the_study(write, grad
         assert_conforms(path)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("version", ["0.9.0", "0.10.0"])
+def test_a_version_of_any_length_leaves_the_hash_valid(write, grader, monkeypatch, version):
+    monkeypatch.setattr(marks, "software", lambda: version)
+    assert dcmread(write(film()).paths[0]).SoftwareVersions == [version, grader.sha256]
+
+
 def test_the_capture_shows_the_overlay(write):
     dataset = film(PhotometricInterpretation="MONOCHROME1")
     shown = dcmread(write(dataset).paths[1]).pixel_array.astype(int)
