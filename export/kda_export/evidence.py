@@ -1,12 +1,14 @@
 """The images on which a run's export is checked, and what its labels say of the model."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kda.data.splits import merged
 from kda.errors import DataError
+from kda.grader import Grader
 from kda_models.knees import Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
@@ -66,6 +68,11 @@ class Evidence:
 def subject(run: Run) -> Domain:
     """The labelled set that a supervised run's model is for."""
     return METHODS[run.settings.method].learns_from[-1]
+
+
+def grader_of(run: Run, model: Path) -> Grader:
+    """Its export, cutting images as the run did: even whole films, if it had no locator."""
+    return Grader(model, locate=run.settings.preprocessing.locate)
 
 
 def training_knees(run: Run) -> Knees:

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from kda import Evaluation, Grader, ModelError, RunError, evaluate
+from kda import Evaluation, Grader, ModelError, RunError, UsageError, evaluate
 from kda.data import LabelledSet
 from kda.grader import decided
 from kda.prediction_table import write_predictions
 from kda.predictions import Prediction, explain, predict, some_positions
 from kda.report import Stage, Training, write_report
 from kda.runtime import as_input
-from kda_export.evidence import subject
+from kda_export.evidence import grader_of, subject
 from kda_export.grader import export
 from kda_models.material import Domain
 from kda_models.network import Network
@@ -47,7 +47,7 @@ def report_run(
     if (run.settings.pool and "target" not in run.settings.sets) or not sets:
         raise RunError(f"{run.folder} has no held-out labels of its target to report on.")
     training, (judged, *others) = _training(run), sets
-    grader = _own_export(run, judged) or Grader(export(run).path)
+    grader = _own_export(run, judged) or grader_of(run, export(run).path)
     if run.outcome.folds:
         evaluation = _cross_validation(run, judged, grader)
     else:
@@ -123,8 +123,8 @@ def _training(run: Run) -> Training:
 def _own_export(run: Run, judged: LabelledSet) -> Grader | None:
     """The run's `model.onnx`, if it has the run's settings and history and answers as it does."""
     try:
-        grader = Grader(run.folder / "model.onnx")
-    except ModelError:
+        grader = grader_of(run, run.folder / "model.onnx")
+    except ModelError, UsageError:
         return None
     card, settings, trained = grader.card, run.settings, run.trained()
     decision = settings.recipe.decision

@@ -10,10 +10,11 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from kda import Grader, RunError, UsageError, evaluate
+from kda import RunError, UsageError, evaluate
 from kda.card import Task
 from kda.data import LabelledSet, load_set
 from kda.files import write_text
+from kda_export.evidence import grader_of
 from kda_export.grader import export
 from kda_export.study_table import Graded, Scores, Table, tabulate
 from kda_models import Recipe, Run, adapt, make_recipe
@@ -162,7 +163,7 @@ class _Study:
         except CollapseError:
             return Scores(collapsed=True)
         model = run.folder / "model.onnx"
-        grader = Grader(model if model.exists() else export(run, precision="float32").path)
+        grader = grader_of(run, model if model.exists() else export(run, precision="float32").path)
         scored = evaluate(self.target, grader, split=self.split).predictions
         return Scores(
             samples=[

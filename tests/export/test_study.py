@@ -8,6 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 
 import kda
 from kda_export import compare, study
+from kda_export.report import report_run
 from kda_export.study_table import Graded, Scores, tabulate
 from kda_models import Run
 from tests.tiny import OPTIONS, RECIPE
@@ -75,3 +76,14 @@ def test_the_table_pairs_runs_by_seed_and_counts_a_collapse():
     assert second["difference"] == pytest.approx(np.mean(better_qwk[:2]) - np.mean(plain_qwk[:2]))
     assert 0 < second["difference_low"] < second["difference"] < second["difference_high"]
     assert "2, 1 collapsed" in table.markdown()
+
+
+def test_a_run_without_the_locator_is_scored_on_whatever_it_learned_from(tiny_sets, monkeypatch):
+    monkeypatch.setattr(
+        "kda.grader.require_crop", lambda *_: pytest.fail("looked for a whole film")
+    )
+
+    compare(*tiny_sets, ["target-only"], "study", seeds=1, **OPTIONS)
+
+    (settings,) = Path("study").rglob("settings.json")
+    assert report_run(settings.parent).exists()
