@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import accumulate, chain, groupby, zip_longest
+from operator import itemgetter
 
 from kda.data.sets import Side
 from kda.data.words import side_named, squeeze
@@ -26,7 +27,7 @@ _ROLES = {
         r"name",
     ),
     "grade": (
-        rf"{_KL}(g|grades?|scores?)?(04)?|grade{_KL}",
+        rf"{_KL}(g|grade|score)?(04)?|grade{_KL}",
         r"(oa|final|consensus|true)?grades?(04)?",
         r"label|class|severity",
     ),
@@ -99,7 +100,8 @@ def sided_readers(header: Sequence[str]) -> dict[str, dict[Side, int]]:
     names: dict[str, str] = {}
     for column, side, rest in _by_side(header):
         if is_reader(rest):
-            found[names.setdefault(squeeze(rest), rest)][side].append(column)
+            columns = found[names.setdefault(squeeze(rest), rest)][side]
+            columns += {column}.difference(columns)
     return {name: settled(sides, header) for name, sides in found.items() if all(sides.values())}
 
 
@@ -118,17 +120,40 @@ def stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
 
     As in `KL` over `left` and `right`, or the reverse. A cell also heads the blanks to its right.
     """
-    lower = [cell.strip() for cell in lower]
     if not any(map(side_named, (*upper, *lower))) or _graded_sides(upper) or _graded_sides(lower):
         return None
-    header, group, counts = [], "", Counter(map(squeeze, lower))
-    for above, below in zip_longest(map(str.strip, upper), lower, fillvalue=""):
-        group = above or group
-        both = f"{group} {below}".strip()
-        named = any(_claim(role, both) for role in _ROLES | _VISIT)
-        needs_group = named or side_named(below) or counts[squeeze(below)] > 1
-        header.append(both if below and needs_group else below or above)
+    if is_clinical_header(lower) and not any(map(side_named, upper)):
+        return None
+    pairs = [
+        (above.strip(), below.strip()) for above, below in zip_longest(upper, lower, fillvalue="")
+    ]
+    headings = accumulate([above for above, _ in pairs], _latest)
+    header, counts = [], Counter(map(squeeze, lower))
+    for heading, group in groupby(zip(headings, pairs, strict=True), itemgetter(0)):
+        cells = [pair for _, pair in group]
+        sides = [side_named(below) for _, below in cells]
+        # Under a centred heading, a side would go to the group before it.
+        if any(sides) and not (heading and sides[0] and {"left", "right"} <= set(sides)):
+            return None
+        for (above, below), side in zip(cells, sides, strict=True):
+            both = f"{heading} {below}".strip()
+            if not below:
+                header.append(above)
+            elif side or counts[squeeze(below)] > 1:
+                header.append(both)
+            else:
+                header.append(_with_a_role(both, below, above if len(cells) == 1 else "") or below)
     return header if len(_graded_sides(header)) > 1 else None
+
+
+def _latest(earlier: str, cell: str) -> str:
+    return cell or earlier
+
+
+def _with_a_role(*names: str) -> str:
+    """The first that claims a role, or else may number patients; "" if none does."""
+    claiming = (name for name in names if any(_claim(role, name) for role in _ROLES | _VISIT))
+    return next(chain(claiming, filter(may_be_patient, names)), "")
 
 
 def _graded_sides(header: Sequence[str]) -> set[Side]:

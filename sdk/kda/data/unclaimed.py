@@ -19,6 +19,11 @@ _MOST_ROWS_A_PATIENT = 16  # on average; a site's or a study's number has more
 def side_column(header: Sequence[str], columns: Columns) -> int | None:
     """The one that says which knee is graded."""
     sides = [at for at, cells in columns.items() if any(map(side_named, set(cells)))]
+    if sum(not header[at] for at in sides) > 1:
+        raise ValueError(
+            "several columns with no header hold sides; if grades stand below those, "
+            "head them 'KL left' and 'KL right' in one row"
+        )
     if known := [at for at in sides if headers.may_be_side(header[at])]:
         return headers.settled({"side": known}, header)["side"]
     for at, cells in columns.items():

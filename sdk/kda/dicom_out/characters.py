@@ -19,7 +19,7 @@ def declare(instance: Dataset, source_set: list[str]) -> None:
     as a name in UTF-8 may not (PS3.5 6.2.1.2).
     """
     if beyond := [text for text in _texts(instance) if not text.isascii()]:
-        extended = len(source_set) > 1 and source_set[0] != _KATAKANA
+        extended = "2022" in source_set[-1] and source_set[0] != _KATAKANA
         if extended or not all(_holds(source_set, text) for text in beyond):
             instance.SpecificCharacterSet = _UTF_8
         elif any(source_set):

@@ -125,7 +125,7 @@ def test_the_stronger_header_gives_the_grades(table, header, knees):
         ("Knee study,,KL,,", "file,MRN,R,L,Age"),
         ("File,Patient,Right knee,Left knee,", "name,ID,KL,KL,Age"),
         ("file,MRN,KL,KL,Age", "file,MRN,right,left,Age"),
-        ("KL grades", "file,MRN,right,left,Age"),
+        ("file,Patient ID,KL,,Age", ",(anonymised),right,left,"),
     ],
 )
 def test_a_header_of_two_rows(table, tmp_path, upper, lower, kind):
@@ -138,6 +138,25 @@ def test_a_header_of_two_rows(table, tmp_path, upper, lower, kind):
 
     knees = [(one.side, one.grade, one.patient, one.columns) for one in load_set(path).samples]
     assert knees == [("left", 1, "71", {"Age": "60"}), ("right", 3, "71", {"Age": "60"})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,,KL,,Pain\n,L,R,L,R\na,1,3,0,2",
+        "file,Age,,KL,,Pain\n,,L,R,L,R\na,60,1,3,0,2",
+        "file,,KL,,,JSN,\n,R,L,Worst,R,L,Worst\na,4,1,4,2,0,2",
+    ],
+)
+def test_a_centred_heading_gives_no_knee_another_columns_grade(table, text):
+    with pytest.raises(DataError, match="head them 'KL left' and 'KL right'"):
+        load_set(table(text))
+
+
+@pytest.mark.parametrize("title", ["KL", ",,KL"])
+def test_a_title_does_not_displace_a_whole_header(table, title):
+    (sample,) = load_set(table(f"{title}\nfile,grade,Left,Right\na,3,1,0")).samples
+    assert (sample.grade, sample.side) == (3, None)
 
 
 def test_a_side_heads_the_columns_up_to_the_next(table):
@@ -156,6 +175,7 @@ def test_a_side_heads_the_columns_up_to_the_next(table):
         ("Reader 2 left,reader2_right", "Reader 2"),
         ("KL left (rater B),KL right (rater B)", "KL rater B"),
         ("R2 KL L,R2 KL R", "R 2 KL"),
+        ("KL_L_R2,KL_R_R2", "KL R 2"),
     ],
 )
 def test_further_readers_by_side(table, header, name):

@@ -179,6 +179,11 @@ def test_a_wrongly_declared_identity_keeps_its_bytes(tmp_path, grader, declared,
     assert len(paths) == 2
 
 
+def test_a_lone_set_of_two_byte_codes_becomes_utf_8(write):
+    report = dcmread(write(film(SpecificCharacterSet="ISO 2022 IR 87", PatientID="山田")).paths[0])
+    assert (report.SpecificCharacterSet, report.PatientID) == ("ISO_IR 192", "山田")
+
+
 def test_an_id_that_cannot_be_decoded_gets_no_objects(tmp_path, grader):
     content = dicom_bytes(film(PatientID="QQQQ", SpecificCharacterSet="ISO_IR 192"))
     content = content.replace(b"QQQQ", b"\xfc123", 1)
