@@ -133,8 +133,8 @@ class Decoded:
             if self._of(domain)
         }
 
-    def members(self) -> Members:
-        """Which image is in which split, and why any is left out."""
+    def members(self, models: dict[str, str]) -> Members:
+        """Which image is in which split, and why any is left out. `models` is as in `Members`."""
         sets = {}
         for domain, labelled in self.sets.items():
             refused = dict(pair for knees in self._of(domain) for pair in knees.refused)
@@ -143,7 +143,8 @@ class Decoded:
                 for one in labelled.samples
             ]
         pool = list(self._ungraded.pool) if self._ungraded else []
-        return Members(sets=sets, pool=pool, pool_fingerprints=with_images(b"", self.pool).hex())
+        images = with_images(b"", self.pool).hex()
+        return Members(sets=sets, pool=pool, pool_fingerprints=images, models=models)
 
     def extended(self, lineage: Lineage) -> Lineage:
         """Add these sets, and the images whose labels were used, to what a model had seen."""

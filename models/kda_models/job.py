@@ -61,11 +61,11 @@ class Job:
     def carry_out(self, run: Run) -> None:
         """Train in the run's folder, or resume there, and finish the run."""
         settings, data = self._settings, self._data
-        models = {"models": digests(settings)}
-        distributed.by_leader(lambda: run.record_members(data.members().model_copy(update=models)))
+        models = digests(settings)
+        distributed.by_leader(lambda: run.record_members(data.members(models)))
         start = self._start or self._source_model(run)
         data.keep_evidence(start.lineage.trained)
-        members = data.members().model_copy(update=models)
+        members = data.members(models)
         console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
         material = self._material(start)

@@ -101,7 +101,8 @@ def sided_readers(header: Sequence[str]) -> dict[str, dict[Side, int]]:
     for column, side, rest in _by_side(header):
         if is_reader(rest):
             columns = found[names.setdefault(squeeze(rest), rest)][side]
-            columns += {column}.difference(columns)
+            if column not in columns:
+                columns.append(column)
     return {name: settled(sides, header) for name, sides in found.items() if all(sides.values())}
 
 
