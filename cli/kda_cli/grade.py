@@ -58,6 +58,9 @@ def _results(
 
         saved = grade_and_save(grader, paths, overlays=overlay, dicom=dicom_out)
         return ((one.result, one.to_dict()) for one in saved)
+    from kda.parallel import ordered_map
     from kda.reading import walk
 
-    return ((result, result.to_dict()) for result in grader.grade_many(walk(paths)))
+    # Unlike `grade_many`, this lets every thread load files, which a network drive rewards.
+    results = ordered_map(grader.grade, walk(paths), grader.threads)
+    return ((result, result.to_dict()) for result in results)

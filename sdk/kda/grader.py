@@ -107,7 +107,7 @@ class Grader:
         return ordered_map(call, (self._job(one, explain) for one in sources), self.threads)
 
     def _job(self, source: Source, explain: bool) -> Callable[[], Result]:
-        """Inputs are drawn ahead, and drawing the next one may refill this one's buffer."""
+        """Inputs are drawn ahead, and drawing the next one may refill this one's buffer or file."""
         name = _name_of(source)
         try:
             return partial(self._result, name, detached(source, colour=self._colour), explain)

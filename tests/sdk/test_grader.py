@@ -67,16 +67,18 @@ def test_a_bad_input_gets_a_reason_and_the_stream_goes_on(grader):
     assert good.status == "graded"
 
 
-@pytest.mark.parametrize("kind", ["array", "film", "bytes", "pil", "dataset"])
-def test_a_stream_may_refill_one_buffer(grader, kind):
+@pytest.mark.parametrize("kind", ["array", "film", "bytes", "pil", "dataset", "path"])
+def test_a_stream_may_refill_one_buffer(grader, tmp_path, kind):
     def frames():
         array, content, dataset = KNEES[0].copy(), bytearray(), dicom_dataset(KNEES[0])
         film, picture = grader.read(array), Image.new("L", array.shape)
         held = {"array": array, "film": film, "bytes": content, "pil": picture, "dataset": dataset}
+        held["path"] = tmp_path / "frame.dcm"
         for knee in KNEES:
             array[:], dataset.PixelData = knee, knee.tobytes()
             picture.paste(Image.fromarray(knee))
             content[:] = dicom_bytes(dataset)
+            held["path"].write_bytes(content)
             yield held[kind]
 
     expected = list(map(grader.grade, frames()))

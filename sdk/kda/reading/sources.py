@@ -47,8 +47,10 @@ def read(source: Source, *, colour: bool = False, draft: bool = False) -> Radiog
 
 
 def detached(source: Source | Radiograph, *, colour: bool) -> Source | Radiograph:
-    """The same image, which stays as it is when the caller refills `source`. Raises as `read`."""
+    """The same image, safe from the caller's refilling `source` or its file. Raises as `read`."""
     with _reporting():
+        if isinstance(source, str | os.PathLike):
+            return _load(source)
         if isinstance(source, bytearray | memoryview):
             check_bytes(len(source))
             return bytes(source)
@@ -93,7 +95,7 @@ def _reporting() -> Iterator[None]:
 
 def _read(source: Source, colour: bool, draft: bool) -> Radiograph:
     if isinstance(source, str | os.PathLike):
-        return _decode(_load(Path(os.fsdecode(source))), colour, draft)
+        return _decode(_load(source), colour, draft)
     if isinstance(source, bytes | bytearray | memoryview):
         check_bytes(len(source))
         return _decode(bytes(source), colour, draft)
@@ -116,7 +118,8 @@ def _is_dataset(source: object) -> TypeIs[Dataset]:
     return isinstance(source, getattr(sys.modules.get("pydicom"), "Dataset", ()))
 
 
-def _load(path: Path) -> bytes:
+def _load(name: str | os.PathLike[str]) -> bytes:
+    path = Path(os.fsdecode(name))
     try:
         status = path.stat()
         if stat.S_ISDIR(status.st_mode):
