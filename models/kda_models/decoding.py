@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ import numpy as np
 from kda import fingerprints
 from kda.card import Lineage, TrainingSet
 from kda.data import LabelledSet
+from kda.data.overlap import seen_elsewhere
+from kda.parallel import usable_cpus
+from kda.reading import read
 from kda.subsets import draw_labels
 from kda.verdicts import warn_of_scarce
 from kda.wording import Terms
-from kda_models.cache import cached_crops
 from kda_models.knees import NO_KNEES, Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
 from kda_models.methods import METHODS
@@ -97,19 +100,10 @@ class Decoded:
 
         Their patients' other films, which a draw of `labels` left out, are searched too.
         """
-        knees, task = self.train["target"], self._settings.task
+        knees, reader = self.train["target"], partial(read, colour=self._settings.task != "knee")
         learned = with_images(learned, self.train.get("source", NO_KNEES))
-        groups, used = {one.group for one in knees.samples}, {one.path for one in knees.samples}
         rest = (one for one in self._whole["target"].samples if one.split != "test")
-        others = [one for one in rest if one.group in groups and one.path not in used]
-        paths = [one.path for one in others]
-        images = cached_crops(paths, self._settings.preprocessing, task, skip_damaged=True)[1]
-        known = (
-            one.group
-            for one, image in zip(others, images, strict=True)
-            if image.fingerprint
-            and fingerprints.is_among(bytes.fromhex(image.fingerprint), learned)
-        )
+        known = seen_elsewhere(knees.samples, rest, learned, reader, usable_cpus())
         return knees.unlearned(learned, known)
 
     def fingerprints(self, domain: Domain) -> list[bytes]:

@@ -167,6 +167,8 @@ class Run:
                 raise RunError("No run was started here; name one, or make one with `kda adapt`.")
             run = os.fsdecode(_LATEST.read_bytes())
         found = run if isinstance(run, Run) else cls(Path(run))
+        if found.folder.is_file():
+            raise RunError(f"{found.folder} is a file; name the folder of the run that made it.")
         if found._read("settings.json", Versioned).format > FORMAT:
             raise RunError(f"{found.folder} was made by a newer kda; upgrade kda to open it.")
         if not found.finished:

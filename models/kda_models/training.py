@@ -75,7 +75,7 @@ def adapt(
         labels: Use only this many of the target's training labels, drawn by the seed, and none of
             its other images.
         unlabelled: More images from the target's site. Any grades that they have are ignored.
-        recipe: "fast", "paper" or a `Recipe`.
+        recipe: "fast", "paper" or a `Recipe`. A name uses the locator only if `start` did.
         start: A finished run to start from, or "bundled". With None, a method that needs a model
             of the source takes the bundled one if the source is KneeKL, and else trains one first.
         weights: What a new backbone starts from: "imagenet", "random" or a safetensors file.
@@ -177,7 +177,7 @@ def _launch(
     first = next(one for one in (*sets.values(), ungraded) if one)
     if METHODS[method].needs_order and first.task == "classes":
         raise UsageError(f"The method {method} needs ordered classes; pass --task ordinal.")
-    recipe = make_recipe(recipe)
+    recipe = make_recipe(recipe, locate=locates(start)) if isinstance(recipe, str) else recipe
     check_switches(recipe, method, first.task)
     if first.task != "knee":
         recipe = replace(recipe, size=_size(recipe, start))
@@ -207,6 +207,14 @@ def _launch(
             distributed.by_leader(run.mark_latest)
             job.carry_out(run)
     return run
+
+
+def locates(start: Folder | None) -> bool | None:
+    """Whether a starting run of knees used the locator, and so saw other crops than without."""
+    if start in (None, BUNDLED):
+        return None
+    settings = Run.open(start).settings
+    return settings.preprocessing.locate if settings.task == "knee" else None
 
 
 def _size(recipe: Recipe, start: Folder | None) -> int:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kda import metrics
+from kda.data.overlap import seen_elsewhere
 from kda.data.sets import Sample, paired_films
 from kda.data.splits import merged
 from kda.errors import ImageError
@@ -153,28 +153,12 @@ def predict(
     names = merged([each.sample.group for each in read], [each.fingerprint for each in read])
     # By the set's own groups, since a chain of look-alikes would rule out a whole set.
     seen = {each.sample.group for each in made if each.seen}
-    seen |= _seen_elsewhere(grader, samples, among, leave_out)
+    seen |= seen_elsewhere(samples, among, leave_out, grader.read, grader.threads)
     for at, each in enumerate(made):
         group = each.sample.group
         sample = replace(each.sample, group=names.get(group, group))
         made[at] = Prediction(sample, seen=True) if group in seen else replace(each, sample=sample)
     return tuple(made)
-
-
-def _seen_elsewhere(
-    grader: Grader, samples: Sequence[Sample], among: Sequence[Sample], leave_out: bytes
-) -> set[str]:
-    """The groups of `samples` that have another image among the fingerprints `leave_out`."""
-    groups, paths = {one.group for one in samples}, {one.path for one in samples}
-    others = [one for one in among if leave_out and one.group in groups and one.path not in paths]
-
-    def is_seen(sample: Sample) -> bool:
-        try:
-            return is_among(fingerprint(grader.read(sample.path)), leave_out)
-        except ImageError:
-            return False
-
-    return {one.group for one in compress(others, ordered_map(is_seen, others, grader.threads))}
 
 
 def explain(

@@ -68,6 +68,15 @@ def test_a_run_survives_ctrl_c_and_a_kill(kda_command, tiny_sets):
     assert "Epoch 3/6" not in err
 
 
+@pytest.mark.parametrize("command", [["train"], ["adapt", "--target"]])
+def test_a_start_keeps_its_lack_of_a_locator(command, kda_command, tiny_sets):
+    kda_command("train", tiny_sets[0], *QUICK, "--epochs", 1, "--out", "first")
+
+    code, _, _ = kda_command(*command, tiny_sets[1], *QUICK[:2], "--epochs", 1, "--start", "first")
+
+    assert (code, Run.open().settings.preprocessing.locate) == (0, False)
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
@@ -82,6 +91,7 @@ def test_a_run_survives_ctrl_c_and_a_kill(kda_command, tiny_sets):
         (["grade", "empty-class/train/0"], 3, "no files"),
         (["export"], 6, "No run"),
         (["export", "site"], 6, "not a kda run"),
+        (["adapt", "--target", "site", "--start", BUNDLED_LOCATOR], 6, "folder of the run"),
         (["demo", "--out", "site"], 2, "not empty"),
     ],
 )

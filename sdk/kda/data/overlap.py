@@ -1,16 +1,21 @@
-"""Patients that one set shares with another, or with the unlabelled images that are added to it."""
+"""Patients that one set shares with another, with its unlabelled images, or with a model."""
 
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import compress
 from pathlib import Path
 
 from kda.data.listing import NO_GRADE, Entry
 from kda.data.patients import identify, same_patient
-from kda.data.sets import LabelledSet
+from kda.data.sets import LabelledSet, Sample
 from kda.data.specs import reporting
 from kda.data.splits import join
 from kda.data.twins import plausible_twins
 from kda.data.words import identifier
+from kda.errors import ImageError
+from kda.fingerprints import fingerprint, is_among
+from kda.parallel import ordered_map
+from kda.reading import Radiograph
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +31,26 @@ def warn_of_shared_patients(source: LabelledSet, target: LabelledSet) -> None:
             "same people, the figures on %s will be too high; remove them from one set.",
             *(len(shared), target.name, source.name, target.name),
         )
+
+
+def seen_elsewhere(
+    samples: Sequence[Sample],
+    among: Iterable[Sample],
+    learned: bytes,
+    read: Callable[[Path], Radiograph],
+    threads: int,
+) -> set[str]:
+    """The groups of `samples` with another image, `among` these, whose fingerprint is `learned`."""
+    groups, paths = {one.group for one in samples}, {one.path for one in samples}
+    others = [one for one in among if learned and one.group in groups and one.path not in paths]
+
+    def is_seen(sample: Sample) -> bool:
+        try:
+            return is_among(fingerprint(read(sample.path)), learned)
+        except ImageError:
+            return False
+
+    return {one.group for one in compress(others, ordered_map(is_seen, others, threads))}
 
 
 def apart_from(held: Collection[Path], site: LabelledSet, images: Iterable[Path]) -> list[Path]:
