@@ -42,7 +42,9 @@ class Row(NamedTuple):
 
 ROWS = {
     "help": Row("--help", grows=False),
-    "doctor": Row("doctor", "from kda.doctor import examine", "examine(None)", grows=False),
+    "doctor": Row(
+        "doctor", "from kda.doctor import examine", "examine(None, load_extras=True)", grows=False
+    ),
     "demo": Row("demo", grows=False),
     "grade": Row(
         "grade site",

@@ -19,7 +19,7 @@ def doctor(model: ModelFile = None, provider: Provider = None, as_json: AsJson =
     # A library built for a newer CPU ends the process as it loads. This shows which one.
     if not faulthandler.is_enabled():
         faulthandler.enable(_STANDARD_ERROR)
-    checkup = examine(model, provider=provider)
+    checkup = examine(model, provider=provider, load_extras=True)
     if as_json:
         print(json.dumps(checkup.to_dict()))
     else:

@@ -10,6 +10,7 @@ import torch
 from kda.errors import RunError
 from kda.files import replacing
 from kda.runtime import Session
+from kda.sealing import sealed
 from kda_export.graphs import quantise, trace
 from kda_models.device import training_device
 from kda_models.locator.material import Material
@@ -38,4 +39,4 @@ def export_locator(network: LocatorNetwork, material: Material, out: Path, credi
     if not np.abs(exported - exact).mean() <= _MEAN_ERROR:
         raise RunError("The int8 locator disagrees with its network, so no file was written.")
     with replacing(out) as scratch:
-        scratch.write_bytes(graph.SerializeToString())
+        scratch.write_bytes(sealed(graph.SerializeToString()))

@@ -37,6 +37,11 @@ def requirements(extra: str | None = None) -> dict[str, str]:
     return found
 
 
+def module_of(package: str) -> str:
+    """The name under which an extra's package is imported."""
+    return "sklearn" if package == "scikit-learn" else package.replace("-", "_")
+
+
 def installed_version(package: str) -> str | None:
     """None if the package is absent."""
     try:

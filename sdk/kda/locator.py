@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kda.errors import ModelError
 from kda.reading import Radiograph
 from kda.runtime import BUNDLED, Session
+from kda.sealing import is_damaged
 from kda.windows import Window, cut
 
 BUNDLED_LOCATOR = BUNDLED / "locator.onnx"
@@ -96,8 +98,20 @@ class Locator:
 
     @classmethod
     def bundled(cls, *, threads: int = 1) -> Locator:
-        """The locator that ships with kda. It runs on the CPU, so boxes agree between devices."""
-        return cls(Session(BUNDLED_LOCATOR.read_bytes(), provider="cpu", threads=threads))
+        """The locator that ships with kda. It runs on the CPU, so boxes agree between devices.
+
+        Raises:
+            ModelError: Its file is missing or damaged.
+        """
+        fault = ModelError(f"The locator {BUNDLED_LOCATOR} is missing or damaged; reinstall kda.")
+        try:
+            content = BUNDLED_LOCATOR.read_bytes()
+            session = Session(content, provider="cpu", threads=threads)
+        except Exception as error:  # onnxruntime's errors share no other base
+            raise fault from error
+        if is_damaged(content):
+            raise fault
+        return cls(session)
 
     def find(self, film: Radiograph) -> list[Joint]:
         """Return the frontal knee joints on a film, from left to right."""

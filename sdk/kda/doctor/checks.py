@@ -16,12 +16,15 @@ from kda.writable import obstacle
 ModelPath = str | os.PathLike[str] | None
 
 
-def examine(model: ModelPath = None, *, provider: str | None = None) -> Checkup:
-    """Check this installation and a model. A fault is reported, not raised. Nothing is written.
+def examine(
+    model: ModelPath = None, *, provider: str | None = None, load_extras: bool = False
+) -> Checkup:
+    """Check this installation and a model. A fault is reported, not raised.
 
     Args:
         model: A file from `kda export`. None is the bundled model.
         provider: As in `Grader`. One that is named and does not start is a fault.
+        load_extras: Also import each installed extra, which takes seconds.
     """
     checks: dict[str, Callable[[], Finding]] = {
         "system": _system,
@@ -31,7 +34,7 @@ def examine(model: ModelPath = None, *, provider: str | None = None) -> Checkup:
         "decoders": _decoders,
         "model": partial(_model, model, provider),
         "locator": _locator,
-        **{name: partial(packages.extra, name) for name in extras.EXTRAS},
+        **{name: partial(packages.extra, name, load=load_extras) for name in extras.EXTRAS},
         "folders": _folders,
     }
     return Checkup({name: _run(check) for name, check in checks.items()})

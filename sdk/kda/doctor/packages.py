@@ -1,5 +1,7 @@
-"""The checks that read only the records of what is installed."""
+"""The checks of what is installed."""
 
+import subprocess
+import sys
 from importlib import metadata
 
 from kda import extras
@@ -19,12 +21,18 @@ def libraries() -> Finding:
     return Finding("ok", listed or "No package records are kept here.", versions)
 
 
-def extra(name: str) -> Finding:
-    """An absent extra is no fault."""
+def extra(name: str, *, load: bool) -> Finding:
+    """An absent extra is no fault. With `load`, another process imports a present one."""
     absent = [one for one in extras.requirements(name) if not extras.installed_version(one)]
     if absent:
         text = f"Not installed; to add it, run: {extras.install_command(name)}"
         return Finding("note", text, {"missing": absent})
+    if load and (modules := list(map(extras.module_of, extras.requirements(name)))):
+        command = [sys.executable, "-B", "-P", "-c", f"import {', '.join(modules)}"]
+        trial = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if trial.returncode:
+            cause = trial.stderr.strip().rpartition("\n")[2] or f"exit code {trial.returncode}"
+            return Finding("fault", f"It does not load ({cause[:300]}).", {"missing": absent})
     return Finding("ok", "Installed.", {"missing": absent})
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from kda.doctor import examine
+from kda import locator
+from kda.doctor import examine, packages
 from kda.model import BUNDLED_GRADER
 from kda.reading.dicom.decoding import TRANSFER_SYNTAXES
 
@@ -78,3 +79,23 @@ def test_it_still_reports_when_onnxruntime_does_not_load():
     assert "libcudart.so is missing" in checks["onnxruntime"]["text"]
     assert (checks["decoders"]["status"], checks["model"]["status"]) == ("ok", "fault")
     assert grade.returncode == 5 and grade.stderr.endswith("run `kda doctor`.\n")
+
+
+@pytest.mark.parametrize("damage", ["zeroed", "cut", "missing"])
+def test_a_damaged_locator_is_a_fault(damage, monkeypatch):
+    whole, path = locator.BUNDLED_LOCATOR.read_bytes(), Path("locator.onnx")
+    at = 460 * 4096
+    if damage != "missing":
+        rest = bytes(4096) + whole[at + 4096 :] if damage == "zeroed" else b""
+        path.write_bytes(whole[:at] + rest)
+    monkeypatch.setattr(locator, "BUNDLED_LOCATOR", path)
+    assert faults(examine()) == {
+        "locator": "The locator locator.onnx is missing or damaged; reinstall kda."
+    }
+
+
+def test_an_extra_that_does_not_load_is_a_fault(monkeypatch):
+    Path("highdicom.py").write_text("raise ImportError('libjpeg is missing')")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    finding = packages.extra("serve", load=True)
+    assert (finding.status, "libjpeg is missing" in finding.text) == ("fault", True)
