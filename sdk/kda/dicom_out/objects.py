@@ -1,5 +1,6 @@
 """Building and writing the objects for one input."""
 
+import io
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,8 +43,10 @@ class Objects:
 
     def save(self, suffix: str, path: Path) -> None:
         """Write one object as a DICOM file."""
-        with quietly():
-            self.datasets[suffix].save_as(path, enforce_file_format=True)
+        # pydicom would raise a disk's error anew, without its number and with a traceback.
+        with quietly(), io.BytesIO() as content:
+            self.datasets[suffix].save_as(content, enforce_file_format=True)
+            path.write_bytes(content.getvalue())
 
 
 @dataclass(frozen=True)

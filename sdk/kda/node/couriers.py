@@ -3,6 +3,7 @@
 import logging
 import shutil
 import socket
+import ssl
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from kda.errors import KdaError
 from kda.files import exists, replacing
-from kda.node import outbox
+from kda.node import faults, outbox
 from kda.node.addresses import Destination
 from kda.node.disk import sync
 from kda.node.entity import entity
@@ -54,6 +55,20 @@ def _place(source: Path, target: Path) -> None:
             shutil.copyfile(source, scratch)
 
 
+def _keeping_errors(errors: list[str]) -> type[ssl.SSLSocket]:
+    """A socket that says why its handshake failed, which pynetdicom would only log."""
+
+    class Socket(ssl.SSLSocket):
+        def do_handshake(self, block: bool = False) -> None:
+            try:
+                super().do_handshake(block)
+            except ssl.SSLError as error:
+                errors.append(faults.describe(error))
+                raise
+
+    return Socket
+
+
 class Sender:
     """Stores results in a PACS, over one association that lasts while there is work."""
 
@@ -61,6 +76,9 @@ class Sender:
         self._state = state
         self._destination = destination
         self._tls = settings.send_tls and settings.send_tls.context(listening=False)
+        self._tls_errors: list[str] = []
+        if self._tls:
+            self._tls.sslsocket_class = _keeping_errors(self._tls_errors)
         self._ae = entity(settings)
         self._ae.connection_timeout = min(settings.idle_seconds, 10)
         self._ae.dimse_timeout = self._idle = settings.idle_seconds
@@ -127,6 +145,7 @@ class Sender:
     def _connected(self) -> Association:
         if not (self._association and self._association.is_established):
             self._association = None
+            self._tls_errors.clear()
             peer = self._destination
             association = self._ae.associate(
                 peer.host,
@@ -142,7 +161,7 @@ class Sender:
             ):
                 raise KdaError("The PACS rejects the association; check its list of senders.")
             if not association.is_established:
-                raise KdaError("The PACS cannot be reached.")
+                raise KdaError(" ".join(["The PACS cannot be reached.", *self._tls_errors]))
             self._association = association
         return self._association
 

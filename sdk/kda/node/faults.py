@@ -1,6 +1,7 @@
 """Describing an error without quoting a film."""
 
 import sqlite3
+import ssl
 import traceback
 from pathlib import Path
 
@@ -13,6 +14,9 @@ def describe(error: BaseException) -> str:
         return str(error)
     if isinstance(error, sqlite3.OperationalError):
         return f"The database failed: {error}."
+    if isinstance(error, ssl.SSLError) and error.reason:
+        cause = getattr(error, "verify_message", None) or error.reason.replace("_", " ").lower()
+        return f"TLS failed: {cause.rstrip('.')}."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}."
     frames = traceback.extract_tb(error.__traceback__)[-1:]

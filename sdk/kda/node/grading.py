@@ -6,13 +6,15 @@ import uuid
 
 from kda import marks
 from kda.errors import KdaError
-from kda.node import audit, models, reports, retention
+from kda.node import audit, models, reports, retention, unfinished
 from kda.node.disk import sync
 from kda.node.intake import Intake
 from kda.node.messages import Job, Loaded, Outcome
 from kda.node.metrics import Counters
 from kda.node.queue import Film
 from kda.node.supervisor import Supervisor
+
+_VANISHED = "Its file left the watched folder before the node could tell that it was whole."
 
 _log = logging.getLogger(__name__)
 
@@ -55,21 +57,36 @@ class Grading:
         )
         reply = self._supervisor.grade(path, job)
         if isinstance(reply.answer, Outcome):
-            self._commit(film, job, reply.answer, model)
+            self._conclude(film, job, reply.answer, model)
         elif reply.answer == "own":
-            self._record(film, model, "own output")
-            self._queue.drop(film)
+            self._drop(film, model, "own output")
         elif reply.answer == "incomplete" and self._queue.superseded(film):
-            self._record(film, model, "superseded")
-            self._queue.drop(film)
+            self._drop(film, model, "superseded")
         elif reply.answer == "incomplete":
             self._queue.postpone(film, patience)
         else:
             retention.delete_files(self._state, job.stem.name)
             if reply.fault != "film":
                 raise KdaError(reply.text)
-            _log.warning("Set the film %s aside. %s", film.id, reply.text)
-            self._commit(film, job, _failure(job, model, reply.text), model, aside=True)
+            self._set_aside(film, job, model, reply.text)
+
+    def _conclude(self, film: Film, job: Job, outcome: Outcome, model: Loaded) -> None:
+        """A copy that had to wait keeps its grade only if its file bears it out."""
+        fate = unfinished.fate(self._settings.watch, film.label, job.film) if film.due else "stands"
+        if fate == "stands" or (fate == "gone" and outcome.report["status"] != "graded"):
+            return self._commit(film, job, outcome, model)
+        retention.delete_files(self._state, job.stem.name)
+        if fate == "grown":
+            return self._drop(film, model, "superseded")
+        return self._set_aside(film, job, model, _VANISHED)
+
+    def _drop(self, film: Film, model: Loaded, outcome: str) -> None:
+        self._record(film, model, outcome)
+        self._queue.drop(film)
+
+    def _set_aside(self, film: Film, job: Job, model: Loaded, reason: str) -> None:
+        _log.warning("Set the film %s aside. %s", film.id, reason)
+        self._commit(film, job, _failure(job, model, reason), model, aside=True)
 
     def _commit(
         self, film: Film, job: Job, outcome: Outcome, model: Loaded, *, aside: bool = False

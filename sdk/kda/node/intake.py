@@ -18,6 +18,8 @@ from kda.node.queue import Channel, Film, Queue
 from kda.node.settings import MEGABYTE, Settings
 from kda.node.state import State
 
+_FAILURE_SECONDS = 60
+
 _log = logging.getLogger(__name__)
 
 
@@ -34,7 +36,11 @@ class TooLargeError(KdaError):
 
 
 class Intake:
-    """Safe to share between threads."""
+    """Safe to share between threads.
+
+    Attributes:
+        failure: When and why a film could not be written, unless one has been written since.
+    """
 
     def __init__(self, settings: Settings, state: State, queue: Queue, counters: Counters) -> None:
         self.settings = settings
@@ -42,11 +48,21 @@ class Intake:
         self.queue = queue
         self._counters = counters
         self._open = 0
+        self.failure: tuple[float, DiskFullError] | None = None
+
+    def trouble(self) -> FullError | None:
+        """A `shortage`, or a recent failure. That lapses, as senders may shun a node in trouble."""
+        failure = self.failure
+        if failure and time.monotonic() - failure[0] < _FAILURE_SECONDS:
+            return failure[1]
+        return self.shortage()
 
     def shortage(self) -> FullError | None:
         """Why no film can be taken now."""
         if shutil.disk_usage(self.state.root).free < self.settings.min_free_megabytes * MEGABYTE:
             return DiskFullError("The node's disk is full.")
+        if not os.access(self.state.films, os.W_OK):
+            return DiskFullError("The node cannot write to its state folder.")
         if len(self.queue) + self._open >= self.settings.max_queue:
             return FullError("The node's queue is full.")
         return None
@@ -117,16 +133,16 @@ class Upload:
 
     def commit(self, label: str = "", signature: str | None = None, *, due: float = 0) -> Film:
         """Flush the film to disk and queue it, or raise `DiskFullError`. Acknowledge only after."""
-        film = Film(self._path.name, self._hash.hexdigest(), self._channel, label, time.time())
+        film = Film(self._path.name, self._hash.hexdigest(), self._channel, label, time.time(), due)
         try:
             file = self._opened()
             file.flush()
             os.fsync(file.fileno())
             sync(self._path.parent)
-            self._intake.queue.add(film, signature, due)
+            self._intake.queue.add(film, signature)
         except (OSError, sqlite3.Error) as error:
             raise self._unwritable(error) from error
-        self._committed = True
+        self._committed, self._intake.failure = True, None
         self.close()
         return film
 
@@ -148,4 +164,5 @@ class Upload:
 
     def _unwritable(self, error: Exception) -> KdaError:
         full = DiskFullError(f"The node cannot store the film. {faults.describe(error)}")
+        self._intake.failure = time.monotonic(), full
         return self._intake.turn_away(self._channel, full)

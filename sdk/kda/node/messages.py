@@ -18,7 +18,7 @@ class Setup(_Message):
     """The first line: the settings that grading needs."""
 
     threads: int
-    locate: bool | None
+    locate: bool
     provider: str | None
     max_bytes: int
     max_pixels: int

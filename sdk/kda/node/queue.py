@@ -14,19 +14,21 @@ from kda.node.state import State
 Channel = Literal["dicom", "watch", "http"]
 
 _QUEUED = (
-    "SELECT id, sha256, channel, label, received FROM films INDEXED BY queue WHERE state = 'queued'"
+    "SELECT id, sha256, channel, label, received, due FROM films INDEXED BY queue"
+    " WHERE state = 'queued'"
 )
 
 
 @dataclass(frozen=True)
 class Film:
-    """A row of the table `films`."""
+    """A row of the table `films`. Only a watched file that may be unfinished has a `due`."""
 
     id: str
     sha256: str
     channel: Channel
     label: str
     received: float
+    due: float = 0
 
 
 class Queue:
@@ -45,17 +47,19 @@ class Queue:
     def __len__(self) -> int:
         return int(self._state.rows("SELECT count(*) FROM films WHERE state = 'queued'")[0][0])
 
-    def add(self, film: Film, signature: str | None = None, due: float = 0) -> None:
-        """Queue a stored film for the time `due`. `signature` marks a watched file as taken."""
+    def add(self, film: Film, signature: str | None = None) -> None:
+        """Queue a stored film. `signature` marks a watched file as taken."""
         with self._state.transaction() as db:
             if signature:
                 db.execute("INSERT OR IGNORE INTO watched VALUES (?)", (signature,))
                 db.execute(
-                    "UPDATE films SET due = 0 WHERE channel = 'watch' AND label = ?", (film.label,)
+                    "UPDATE films SET due = 0 WHERE channel = 'watch' AND label = ?"
+                    " AND state = 'queued'",
+                    (film.label,),
                 )
             db.execute(
                 "INSERT INTO films VALUES (?, ?, ?, ?, ?, 'queued', ?, NULL, 1, NULL)",
-                (film.id, film.sha256, film.channel, film.label, film.received, due),
+                (film.id, film.sha256, film.channel, film.label, film.received, film.due),
             )
         self._notify()
 
@@ -78,8 +82,8 @@ class Queue:
         self._state.change("UPDATE films SET due = ? WHERE id = ?", until, film.id)
 
     def postponed(self) -> list[Film]:
-        """The queued films that are not yet due."""
-        return [Film(*row) for row in self._state.rows(f"{_QUEUED} AND due > ?", time.time())]
+        """The queued films that may be unfinished, even if their wait is over."""
+        return [Film(*row) for row in self._state.rows(f"{_QUEUED} AND due")]
 
     def has_taken(self, label: str) -> bool:
         """Whether a version of this watched file has been taken."""

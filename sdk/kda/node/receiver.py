@@ -14,6 +14,7 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
 from kda.dicom_out.origin import FILM_CLASSES
 from kda.errors import KdaError
+from kda.node import faults
 from kda.node.entity import entity
 from kda.node.intake import FullError, Intake
 from kda.node.streaming import MAX_PDU, NO_DATA_SET, BoundedSocket, Sink, StreamingProvider
@@ -72,7 +73,7 @@ class Receiver:
             try:
                 self._converse(connection)
             except OSError as error:
-                _log.warning("A connection from %s failed: %s.", host, type(error).__name__)
+                _log.warning("A connection from %s failed. %s", host, faults.describe(error))
             finally:
                 self._connections.release()
         connection.request.close()

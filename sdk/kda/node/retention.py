@@ -23,16 +23,19 @@ def expire(state: State, settings: Settings) -> float:
                 (kind, before, _BATCH),
             ).fetchall()
         ]
-        db.execute(
+        forgotten = db.execute(
             "DELETE FROM films WHERE state IN ('done', 'aside') AND stored = 0 AND finished < ?",
             (results_before,),
-        )
+        ).rowcount
         stems = db.execute(
             "DELETE FROM results WHERE name IN (SELECT name FROM results WHERE time < ? AND"
             " NOT EXISTS (SELECT 1 FROM deliveries WHERE result = name AND due IS NOT NULL)"
             " LIMIT ?) RETURNING stem",
             (results_before, _BATCH),
         ).fetchall()
+    if forgotten or stems:
+        # The write-ahead log still holds the rows, whose file names may name a patient.
+        state.rows("PRAGMA wal_checkpoint(TRUNCATE)")
     for film in films:
         (state.films / film).unlink(missing_ok=True)
     for (stem,) in stems:

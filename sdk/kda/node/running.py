@@ -89,11 +89,11 @@ class Node:
         """Whether films can be taken and graded, and what needs attention."""
         faults = dict(self._chores.faults)
         problems = [f"{name.partition('#')[0]}: {text}" for name, text in sorted(faults.items())]
-        if shortage := self._intake.shortage():
-            problems.append(str(shortage))
+        if trouble := self._intake.trouble():
+            problems.append(str(trouble))
         if self._watcher:
             problems += self._watcher.problems
-        ok = not shortage and not any(name.startswith((_GRADING, _WATCHING)) for name in faults)
+        ok = not trouble and not any(name.startswith((_GRADING, _WATCHING)) for name in faults)
         return Health(ok, tuple(dict.fromkeys(problems)))
 
     def status(self) -> Status:
@@ -118,8 +118,10 @@ class Node:
         app = make_app(intake, counters, self.health, self.status)
 
         threads = settings.threads or min(usable_cpus(), _MOST_THREADS)
-        shared = settings.model_dump(include={"locate", "provider", "max_pixels"})
-        setup = Setup(threads=threads, max_bytes=settings.max_bytes, **shared)
+        shared = settings.model_dump(include={"provider", "max_pixels"})
+        # A PACS sends any picture, so no model's card may turn the locator off.
+        locate = settings.locate is not False
+        setup = Setup(threads=threads, locate=locate, max_bytes=settings.max_bytes, **shared)
         parts.callback(self._chores.join)
         supervisor = parts.enter_context(closing(Supervisor(setup, settings.grade_seconds)))
         _configure_model(settings, state, supervisor)

@@ -62,7 +62,10 @@ class Tls(_Table):
                 context.load_cert_chain(self.certificate, self.key, password="")
         except OSError as error:
             files = ", ".join(str(path) for _, path in self if path)
-            raise UsageError(f"Cannot load the TLS files {files}: {error.strerror}.") from error
+            cause = error.strerror
+            if "PEM lib" in str(cause):
+                cause = "they must hold a certificate and its unencrypted private key, as PEM"
+            raise UsageError(f"Cannot load the TLS files {files}: {cause}.") from error
         if self.authority:
             context.verify_mode = ssl.CERT_REQUIRED
         return context

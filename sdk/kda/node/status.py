@@ -32,7 +32,7 @@ class Status:
     Attributes:
         shadow: Whether nothing is sent to a PACS.
         queued: Films without a result yet.
-        set_aside: Films that crashed or hung the grader, and are still kept.
+        set_aside: Films that crashed or hung the grader, or may be unfinished, and are still kept.
         undelivered: Files that wait, by target.
         rejected: Those of them that have failed, by fault.
         recent: The latest results, newest first.

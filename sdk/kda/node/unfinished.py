@@ -5,10 +5,13 @@ over an older file, that file's picture. Such a file decodes without an error.
 """
 
 import fcntl
+import filecmp
+import json
 import os
 import signal
 import sys
 from pathlib import Path
+from typing import Literal
 
 from kda.files import is_file
 
@@ -32,6 +35,27 @@ def has_writer(descriptor: int) -> bool | None:
 def ends_in_zeros(descriptor: int) -> bool:
     """Whether its last block holds nothing."""
     return not any(os.pread(descriptor, _BLOCK, max(os.fstat(descriptor).st_size - _BLOCK, 0)))
+
+
+def ends_unwritten(descriptor: int) -> bool:
+    """Whether its last byte is in a hole, as when a writer has closed it between two pieces."""
+    last = os.fstat(descriptor).st_size - 1
+    try:
+        return last >= 0 and os.lseek(descriptor, last, os.SEEK_HOLE) == last
+    finally:
+        os.lseek(descriptor, 0, os.SEEK_SET)
+
+
+def fate(folder: Path | None, label: str, copy: Path) -> Literal["stands", "grown", "gone"]:
+    """What has become of the file of a copy that has waited."""
+    if folder is None:
+        return "gone"
+    file = folder / json.loads(label)
+    try:
+        same = filecmp.cmp(file, copy, shallow=False)
+        return "grown" if not same and continues(file, copy) else "stands"
+    except OSError:
+        return "gone"
 
 
 def continues(file: Path, copy: Path) -> bool:

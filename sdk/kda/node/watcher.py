@@ -43,8 +43,8 @@ class Watcher:
         Raises:
             KdaError: The folder is gone, or the node is full.
         """
-        if not self._folder.is_dir():
-            raise KdaError("The watched folder is gone.")
+        if not (self._folder.is_dir() and os.access(self._folder, os.R_OK | os.X_OK)):
+            raise KdaError("The watched folder is gone, or cannot be read.")
         start, self._faults = time.monotonic(), 0
         files = dict(self._files())
         now = time.monotonic()
@@ -105,9 +105,11 @@ class Watcher:
                 return
             if shortage := self._intake.shortage():
                 raise shortage
-            doubtful = writer is not False and (
-                unfinished.ends_in_zeros(file.fileno()) or self._intake.queue.has_taken(label)
-            )
+            if writer is False:
+                doubtful = unfinished.ends_unwritten(file.fileno())
+            else:
+                zeros = unfinished.ends_in_zeros(file.fileno())
+                doubtful = zeros or self._intake.queue.has_taken(label)
             with self._intake.begin("watch") as upload:
                 try:
                     upload.expect(os.fstat(file.fileno()).st_size)

@@ -61,9 +61,10 @@ class _Worker:
         with self._loading:
             if self._loaded is None or self._loaded[0] != model:
                 # Films run side by side, so each call keeps to one thread.
-                # A PACS sends any picture, so no model's card may turn the locator off.
-                provider, locate = self._setup.provider, self._setup.locate is not False
+                provider, locate = self._setup.provider, self._setup.locate
                 grader = Grader(model, provider=provider, threads=1, locate=locate)
+                if model and grader.sha256 != model.stem:
+                    raise ModelError(f"{model} has been replaced; use `kda node switch`.")
                 require_knee_model(grader.card)
                 self._loaded = model, grader
             return self._loaded[1]

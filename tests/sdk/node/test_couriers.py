@@ -156,3 +156,11 @@ def test_an_edit_in_the_out_folder_does_not_reach_the_stored_result(make_intake,
     assert names == ["a.json", "a.sc.dcm", "a.sr.dcm"] and waiting(intake) == []
     (tmp_path / "out" / "a.json").write_text("edited")
     assert [path.read_text() for path in intake.state.results.glob("*.json")] == ["{}"]
+
+
+def test_a_certificate_that_is_not_trusted_is_named(sending, pacs, tls):
+    pacs.start(ssl_context=Tls(**tls).context(listening=True))
+    intake, sender = sending(pacs, send_tls={})
+    finish(intake, "a")
+    with pytest.raises(KdaError, match="TLS failed: self-signed certificate"):
+        sender.step()

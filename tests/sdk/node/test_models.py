@@ -42,3 +42,12 @@ def test_a_doubt_shows_beside_results_from_a_model_with_no_confidence(start_node
     newer, older = re.findall(r"<b>KL \d</b> \(p = [\d.]+\)(.*?)</div>", page, re.DOTALL)
     assert (re.sub("<.*?>", "", newer), older) == (", range 0 to 4 Needs review.", "")
     assert [one["knees"] for one in status["drift"]] == [1]
+
+
+def test_a_kept_model_that_was_replaced_is_refused(start_node, tmp_path):
+    start_node().close()
+    switch_model(tmp_path / "state", edited_model(tmp_path / "site.onnx", uid="1.2.3"))
+    (kept,) = (tmp_path / "state" / "models").iterdir()
+    edited_model(kept, uid="1.2.4")
+    with pytest.raises(ModelError, match="has been replaced"):
+        start_node()

@@ -11,8 +11,9 @@ from pydicom import dcmread, uid
 
 from kda import ModelError, UsageError
 from kda.node import process, retry, roll_back, switch_model
+from kda.node.intake import DiskFullError
 from tests.dicom_files import dicom_bytes, dicom_dataset
-from tests.sdk.node.making import audit_log, edited_model, film, knee, reports
+from tests.sdk.node.making import accept, audit_log, edited_model, film, knee, reports
 from tests.sdk.node.peers import HOST, PATIENCE, store, until
 
 
@@ -191,3 +192,13 @@ def test_switching_models_while_running(start_node, tmp_path):
     assert node.status().model_uid == "2.25.4"
     assert roll_back(state).card.uid == "2.25.1"
     assert graded() == ("2.25.1", 0)
+
+
+def test_a_film_that_cannot_be_stored_shows_in_the_health_until_one_can(start_node, monkeypatch):
+    node = start_node()
+    with monkeypatch.context() as patch, pytest.raises(DiskFullError):
+        patch.setattr(node._intake.state, "films", node.settings.state / "lock")
+        accept(node._intake)
+    assert not node.health().ok
+    accept(node._intake)
+    assert node.health().ok

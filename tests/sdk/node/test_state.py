@@ -1,11 +1,13 @@
+import json
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from kda import UsageError
-from kda.node import outbox, retention
+from kda.node import audit, outbox, retention
 from kda.node.settings import DAY
 from kda.node.state import FORMAT, State
 from tests.sdk.node.making import accept, finish
@@ -80,3 +82,20 @@ def test_retention_spares_queued_films_and_undelivered_results(make_intake, monk
     assert {one.result for one in parcels if one.path.exists()} == {"unsent", "x"}
     outbox.settle(state, parcels)
     assert after(32) == ({queued.id}, 0)
+
+
+def test_an_expired_name_is_in_no_file_of_a_running_node(make_intake):
+    intake = make_intake(keep_films_days=0, keep_results_days=1e-12)
+    with intake.begin("watch") as upload:
+        intake.queue.drop(upload.commit('"DOE_JANE.dcm"'))
+    retention.expire(intake.state, intake.settings)
+    assert b"DOE_JANE" not in b"".join(map(Path.read_bytes, intake.state.root.glob("node.*")))
+
+
+def test_an_audit_line_that_was_cut_short_spoils_no_other(make_intake):
+    state = make_intake().state
+    audit.record(state, "first")
+    (file,) = state.audit.iterdir()
+    file.write_bytes(file.read_bytes()[:20])
+    audit.record(state, "second")
+    assert json.loads(file.read_text().splitlines()[-1])["outcome"] == "second"

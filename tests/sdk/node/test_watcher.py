@@ -185,3 +185,45 @@ def test_a_picture_that_returns_to_its_name_gets_the_newest_result(node):
     for count, seed in enumerate((1, 2, 1), 1):
         found = placed(node, "latest.png", seed, count)
     assert len({report["sha256"] for report in found}) == 2
+
+
+@pytest.mark.parametrize(
+    ("event", "outcomes"),
+    [
+        ("finished", ["superseded", "graded"]),
+        ("renamed", ["set aside", "graded"]),
+        ("deleted", ["set aside"]),
+    ],
+)
+def test_a_half_written_copy_is_not_graded_once_its_wait_is_over(
+    make_intake, start_node, folder, event, outcomes
+):
+    intake, whole, path = make_intake(incomplete_seconds=0), dicom_bytes(film(7)), folder / "a.dcm"
+    path.write_bytes(whole[:-5000])
+    os.truncate(path, len(whole))
+    Watcher(intake, folder).step()
+    assert len(intake.queue.postponed()) == 1
+    intake.state.close()
+    path.write_bytes(whole)
+    if event == "renamed":
+        path.rename(folder / "b.dcm")
+    if event == "deleted":
+        path.unlink()
+
+    node = start_node(watch=folder, incomplete_seconds=0, settle_seconds=1)
+
+    def found():
+        log = [one for one in audit_log(node.settings.state) if one["input"]]
+        return {one["input"]: one["outcome"] for one in log}
+
+    until(lambda: len(found()) == len(outcomes))
+    assert list(found().values()) == outcomes
+
+
+def test_a_film_that_truly_ends_in_zeros_is_graded_after_its_wait(start_node, folder, monkeypatch):
+    monkeypatch.setattr(unfinished, "has_writer", lambda _: None)
+    node = start_node(watch=folder, incomplete_seconds=0.5)
+    (folder / "a.dcm").write_bytes(dicom_bytes(film(7, DataSetTrailingPadding=bytes(5000))))
+    (report,) = until(lambda: reports(node.settings.out))
+    assert report["status"] == "graded"
+    assert node._intake.state.rows("SELECT count(*) FROM films WHERE due") == [(1,)]
