@@ -152,7 +152,7 @@ def _prefer_tables(tables: list[Listing], classes: Listing) -> list[Listing]:
 
 def _tables_in(folder: Path, labels: Labels, aside: Aside) -> Iterator[Listing]:
     """The tables of files and grades. Those of another kind are put `aside`."""
-    for path in _table_files(folder):
+    for path in table_files(folder):
         try:
             table = aside.get(path) or open_table(path, *_GRADED, headers.is_details_header)
             if table.kind is headers.is_header:
@@ -165,7 +165,8 @@ def _tables_in(folder: Path, labels: Labels, aside: Aside) -> Iterator[Listing]:
             yield Listing(path, labels, errors=[Problem("layout", str(error))])
 
 
-def _table_files(folder: Path) -> Iterator[Path]:
+def table_files(folder: Path) -> Iterator[Path]:
+    """The files directly in a folder that are named as tables."""
     for path in children(folder):
         # `~$` marks the lock file of a workbook that is open in Excel.
         if path.suffix.lower() in TABLE_SUFFIXES and is_file(path) and path.name[:2] != "~$":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from kda.data.archives import is_zip
 from kda.data.known import KNEEKL
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem
@@ -89,10 +90,14 @@ def _hold_one_set_each(folders: list[Path]) -> bool:
 
 def read_folders(root: Path, labels: Labels) -> Listing:
     """List the images in the class folders of `root`, at any depth within each."""
-    names = (path.name for path in _class_folders(root, folders_of_images))
+    names = [path.name for path in _class_folders(root, folders_of_images)]
     listing = Listing(root, labels.taken_from(names))
+    if cause := labels.ambiguity(names):
+        listing.errors.append(Problem("layout", f"In {root}, {cause}."))
     inside = subfolders(root)
     parts = {folder: split for folder in inside if (split := split_named(folder.name))}
+    for folder in root, *parts:
+        _note_zips(folder, listing)
     if not parts:
         _read_classes(listing, root, None)
         return listing
@@ -141,6 +146,14 @@ def _read_classes(listing: Listing, parent: Path, split: Split | None) -> None:
             listing.warnings.append(Problem("unreadable", message, others))
     # An image filed under a split was meant to be used; one at the top may be a cover picture.
     _note_loose_images(parent, listing.errors if split else listing.warnings)
+
+
+def _note_zips(folder: Path, listing: Listing) -> None:
+    for path in filter(is_zip, children(folder)):
+        named = split_named(path.stem) or listing.labels.is_named(path.stem)
+        if named and not path.with_suffix("").is_dir():
+            message = f"{path} is left out; unpack it, like the rest of the set."
+            listing.warnings.append(Problem("layout", message))
 
 
 def _note_loose_images(folder: Path, problems: list[Problem]) -> None:

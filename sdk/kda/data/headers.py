@@ -44,7 +44,8 @@ _LOOSE_GRADE = re.compile(r"KL|(?i:kellgren|grade(?!r)|(?<![a-z])k\W?l(?![a-z]))
 _NOT_KL = re.compile(r"[<>\u2264\u2265+]|jsn|oarsi|osteoph|pain|pred|\b(id|name|initials)\b", re.I)
 _LOOSE_PATIENT = re.compile(
     r"(pat|pt|patient|subj|subject|participant|person|anon|case|study|(medical)?record|hospital|nhs)"
-    r"(id|uid|code|no|nr|number)|patientname|subj|e?id"
+    r"(id|uid|code|no|nr|number)|patientname|subj|e?id|pat|pt|participant|person|case"
+    r"|(patienten|paciente|proband)(id|nr|nummer)?|id(patient|paciente)"
 )
 _LOOSE_SIDE = re.compile(
     r"(affected|index|graded|imaged|examined|study|target|body)?(side|knee|leg|limb|laterality)*"

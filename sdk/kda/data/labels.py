@@ -1,7 +1,7 @@
 """How the names of folders and the cells of a table become places in a list of classes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self, get_args
@@ -33,24 +33,36 @@ class Labels:
         names = tuple(classes or ())
         if task == "knee" or (task is None and names in ((), GRADES)):
             return cls(optional=optional)
-        if isinstance(classes, str) or len(set(map(fold, names))) < len(names):
-            raise UsageError("The classes must be a list of names that differ in more than case.")
+        if isinstance(classes, str) or len(set(map(_key, names))) < len(names):
+            raise UsageError("The classes must be a list of names that differ in more than form.")
         return cls(task or "classes", names, optional)
 
     def taken_from(self, names: Iterable[str]) -> Self:
         """These labels, with `names` in natural order for classes if they had none."""
         if self.classes:
             return self
-        spellings = {fold(name): name for name in sorted(set(names), reverse=True) if fold(name)}
+        spellings = {_key(name): name for name in sorted(set(names), reverse=True) if fold(name)}
+        stated = {key: name for key, name in spellings.items() if not is_ungraded(name)}
+        if self._is_scale(stated):
+            spellings = stated
         return replace(self, classes=tuple(sorted(spellings.values(), key=_natural)))
+
+    def ambiguity(self, names: Iterable[str]) -> str | None:
+        """Why a set with these labels cannot be read as a whole, as a clause."""
+        words = set(map(fold, names))
+        if self.task != "knee" or not {"minimal", "mild"} <= words:
+            return None
+        if {1} in map(grades_named, words):
+            return None
+        return "both 'minimal' and 'mild' name KL 2, and nothing names KL 1; use the numbers"
 
     def is_named(self, text: str) -> bool:
         """Whether `text` is meant as one of the classes."""
-        return bool(grades_named(text)) if self.task == "knee" else fold(text) in self._places
+        return bool(grades_named(text)) if self.task == "knee" else _key(text) in self._places
 
     def is_missing(self, cell: str) -> bool:
-        """Whether a cell gives no label. Outside knees, `none` or `unknown` may be a class."""
-        return is_ungraded(cell) if self.task == "knee" else not fold(cell)
+        """Whether a cell gives no label. Among words, `none` or `unknown` may be a class."""
+        return is_ungraded(cell) if self._is_numbered else not fold(cell)
 
     def parse(self, text: str) -> int:
         """The place of the class that `text` names. Raises `ValueError` with the cause."""
@@ -58,7 +70,7 @@ class Labels:
             return parse_grade(text)
         if not self.is_named(text):
             raise ValueError(f"'{text}' is not one of the classes ({shortlist(self.classes)})")
-        return self._places[fold(text)]
+        return self._places[_key(text)]
 
     def word(self, place: int) -> str:
         """How a class is written in a table or a message."""
@@ -66,7 +78,20 @@ class Labels:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {fold(name): place for place, name in enumerate(self.classes)}
+        return {_key(name): place for place, name in enumerate(self.classes)}
+
+    @cached_property
+    def _is_numbered(self) -> bool:
+        return self.task == "knee" or self._is_scale(self.classes)
+
+    def _is_scale(self, names: Collection[str]) -> bool:
+        numbers = (re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", fold(name)) for name in names)
+        return self.task == "ordinal" and bool(names) and all(numbers)
+
+
+def _key(name: str) -> str:
+    """A program that saves a column with gaps writes 2 as 2.0."""
+    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", fold(name))
 
 
 def _natural(name: str) -> list[tuple[str, float]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kda.card import GRADES, Task
 from kda.data.archives import Unpacker, is_zip
-from kda.data.discovery import candidates, choose
+from kda.data.discovery import candidates, choose, table_files
 from kda.data.folders import subfolders
 from kda.data.known import PUBLIC_SETS, PublicSet, recognise
 from kda.data.labels import Labels
@@ -104,7 +104,9 @@ def _find(
     """The sound set in `source`. The zips in a folder are opened only if it has no loose one."""
     labels = Labels.of(task, None, ungraded)
     found = [] if is_zip(source) else candidates(source, labels, guess=not task)
-    settled = any(not (public and public.fault(listing.entries)) for listing in found)
+    # A table may find none of its images because they are in a zip beside it.
+    loose = [one for one in found if one.entries or one.ungraded or one.source.is_dir()]
+    settled = any(not (public and public.fault(listing.entries)) for listing in loose)
     zips = [] if settled else list(filter(is_zip, [source, *sorted(source.rglob("*"))]))
     try:
         if zips:
@@ -112,7 +114,8 @@ def _find(
             for archive in zips:
                 inside = archive.relative_to(source)
                 unpacker.unpack(archive, unpacked / inside.parent / inside.stem)
-            found += candidates(unpacked, labels, guess=not task)
+            _copy_tables(source, unpacked)
+            found = loose + candidates(unpacked, labels, guess=not task)
         listing = choose(unpacked if zips else source, found, labels, public)
         if public and (fault := public.fault(listing.entries)):
             raise DataError(f"{source} {fault}; {public.remedy}, or choose another name.")
@@ -122,6 +125,16 @@ def _find(
     for warning in listing.warnings:
         logger.warning("%s", warning.message.replace(str(unpacked), str(source)))
     return listing
+
+
+def _copy_tables(source: Path, unpacked: Path) -> None:
+    """Put the tables that lie beside or above the zips where they lie beside their contents."""
+    for folder in source, *source.rglob("*/"):
+        mirror = unpacked / folder.relative_to(source)
+        if folder.is_dir() and mirror.is_dir():
+            for table in table_files(folder):
+                if not exists(mirror / table.name):
+                    shutil.copyfile(table, mirror / table.name)
 
 
 def _copy(listing: Listing, folder: Path) -> None:

@@ -132,9 +132,10 @@ class _RowReader:
         if clinical and not self._names_files(header, rows):
             self._roles.pop("file", None)
             self._visit = headers.visit_roles(header)
-        self._labels = labels.taken_from(
-            said["grade"] for _, cells in rows for said in self._knees(cells)
-        )
+        names = {said["grade"] for _, cells in rows for said in self._knees(cells)}
+        if cause := labels.ambiguity(names):
+            raise ValueError(cause)
+        self._labels = labels.taken_from(names)
         self.listing = Listing(table, self._labels)
         self._alias: int | None = None
         self._sided_readers = {

@@ -128,3 +128,29 @@ def test_the_limits_of_a_zip(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(archives, limit, 1)
     with pytest.raises(DataError, match="is over"):
         add_set("site", zipped(tmp_path / "a.zip", {"inner.zip": inner.read_bytes()}))
+
+
+@pytest.mark.parametrize("column", ["patient", "KL"])
+def test_a_table_beside_a_zip_counts_as_beside_its_images(tmp_path, column):
+    loose = classes(tmp_path / "loose")
+    download = zipped(tmp_path / "download/images.zip", loose).parent
+    rows = "".join(f"{path.name},3\n" for path in loose.rglob("*.png"))
+    (download / "table.csv").write_text(f"file,{column}\n{rows}")
+
+    add_set("site", download)
+
+    said = {one.patient or str(one.grade) for one in load_set("site").samples}
+    assert said == {"3"}
+
+
+@pytest.mark.parametrize(("folder", "archive"), [("train", "test.zip"), ("", "4.zip")])
+def test_a_part_that_is_still_zipped_is_named(tmp_path, caplog, folder, archive):
+    files(tmp_path / "in" / folder, "0/a.png", "1/b.png")
+    for name in archive, "0.zip", "code.zip":
+        zipped(tmp_path / "in" / (folder if name == "0.zip" else "") / name, {"x.png": b""})
+
+    add_set("site", tmp_path / "in")
+
+    assert [one.getMessage() for one in caplog.records] == [
+        f"{tmp_path / 'in' / archive} is left out; unpack it, like the rest of the set."
+    ]

@@ -1,0 +1,56 @@
+"""Spellings that would silently part a patient, or merge or split a grade."""
+
+import pytest
+
+from kda.data import load_set
+from kda.errors import DataError
+from tests.sdk.data.making import files
+
+
+def table(folder, header, cells):
+    files(folder, *(f"x{at}.png" for at in range(len(cells))))
+    rows = "".join(f"x{at}.png,{cell}\n" for at, cell in enumerate(cells))
+    (folder / "t.csv").write_text(f"file,{header}\n{rows}")
+    return folder / "t.csv"
+
+
+def groups(labelled):
+    return len({one.group for one in labelled.samples})
+
+
+@pytest.mark.parametrize("name", ["participant", "Case", "pt", "Patienten-ID", "id_paciente"])
+def test_a_column_of_patients_keeps_them_together(tmp_path, name):
+    cells = [f"{at % 5},{at // 2}" for at in range(20)]
+    assert groups(load_set(table(tmp_path, f"KL,{name}", cells))) == 10
+
+
+@pytest.mark.parametrize("sides", [("_left", "_right"), ("l", "r"), (" Left", " RIGHT")])
+def test_a_number_and_a_side_name_a_patient(tmp_path, sides):
+    files(tmp_path, *(f"{at}/00{n}{side}.png" for n in range(5) for at, side in enumerate(sides)))
+    labelled = load_set(tmp_path)
+    assert groups(labelled) == 5
+    assert {(one.grade, one.side) for one in labelled.samples} == {(0, "left"), (1, "right")}
+
+
+def test_a_number_that_every_folder_has_names_no_patient(tmp_path):
+    files(tmp_path, *(f"{n % 5}/p{n}/1_left.png" for n in range(20)))
+    assert groups(load_set(tmp_path)) == 20
+
+
+def test_minimal_and_mild_are_not_merged_where_one_may_be_kl_1(tmp_path):
+    words = ["normal", "Minimal", "mild", "moderate", "severe"]
+    folders = files(tmp_path / "folders", *(f"{word}/a.png" for word in words))
+    for labelled in folders, table(tmp_path / "table", "KL", words):
+        with pytest.raises(DataError, match="nothing names KL 1"):
+            load_set(labelled)
+    both = load_set(table(tmp_path / "both", "KL", [*words, "doubtful"]))
+    assert [one.grade for one in both.samples] == [0, 2, 2, 3, 4, 1]
+
+
+def test_a_scale_has_each_number_once_and_no_class_for_a_gap(tmp_path):
+    path = table(tmp_path, "grade", ["0", "0.0", "7.0", "7", "7.5", "NA"])
+    labelled = load_set(path, task="ordinal", ungraded=True)
+    assert labelled.classes == ("0", "7", "7.5")
+    assert [one.grade for one in labelled.samples] == [0, 0, 1, 1, 2]
+    with pytest.raises(DataError, match="'NA' is not one of the classes"):
+        load_set(path, task="ordinal")
