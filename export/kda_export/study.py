@@ -1,8 +1,10 @@
 """`compare`: several methods over several seeds, with one backbone and one budget."""
 
 import contextlib
+import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,6 +15,7 @@ from filelock import FileLock, Timeout
 from kda import RunError, UsageError, evaluate
 from kda.card import Task
 from kda.data import LabelledSet, load_set
+from kda.data.specs import reporting
 from kda.files import write_text
 from kda_export.evidence import grader_of
 from kda_export.grader import export
@@ -87,6 +90,8 @@ def compare(
         raise UsageError("Give at least one method and one seed.")
     for name in methods:
         study.read(name)
+        if "no-surroundings" in name and labels is not None:
+            console.print(f"{name}: with few labels, no method learns the surroundings anyway.")
     study.claim()
     plan = {name: [study.seed_of(name, SEED + n) for n in range(seeds)] for name in methods}
     # First take the runs that no other process has. The table then waits for the rest.
@@ -98,10 +103,21 @@ def compare(
         {name: [study.score(name, seed, wait=True) for seed in plan[name]] for name in methods},
         len(source.classes),
         ordinal=source.task != "classes",
+        split=split,
     )
     write_text(study.folder / "table.md", table.markdown())
     write_text(study.folder / "table.csv", table.csv())
     return table
+
+
+def _contents(labelled: LabelledSet) -> str:
+    """A line with the hash of a set's files, and of which of them share a patient."""
+    digest = hashlib.sha256(ascii([one.group for one in labelled.samples]).encode())
+    with reporting(labelled.name):
+        for path in dict.fromkeys([*(one.path for one in labelled.samples), *labelled.pool]):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return f"{digest.hexdigest()}\n"
 
 
 @dataclass(frozen=True)
@@ -143,6 +159,14 @@ class _Study:
                 f"{self.folder} holds other files, or a comparison with other data or settings; "
                 "choose another --out."
             )
+        text, path = _contents(self.source) + _contents(self.target), self.folder / "images.txt"
+        if not path.exists():
+            write_text(path, text)
+        if path.read_text(encoding="utf-8") != text:
+            raise RunError(
+                f"An image or its patient has changed since {self.folder} was begun; "
+                "choose another --out."
+            )
 
     def seed_of(self, name: str, seed: int) -> int:
         """Where every run starts from one source model, that model is the source-only result."""
@@ -162,15 +186,17 @@ class _Study:
             run = self._run(name, seed)
         except CollapseError:
             return Scores(collapsed=True)
-        model = run.folder / "model.onnx"
-        grader = grader_of(run, model if model.exists() else export(run, precision="float32").path)
+        with tempfile.TemporaryDirectory() as spare:
+            # A model that is there may be the user's own export, in int8.
+            out = Path(spare, "model.onnx") if (run.folder / "model.onnx").exists() else None
+            grader = grader_of(run, export(run, out=out, precision="float32").path)
         scored = evaluate(self.target, grader, split=self.split).predictions
         return Scores(
             samples=[
                 Graded(one.sample.grade, one.grade, one.sample.group, one.sample.split)
                 for one in scored
             ],
-            seconds=sum(record["seconds"] for record in run.log),
+            seconds=run.seconds,
         )
 
     def _run(self, name: str, seed: int) -> Run:

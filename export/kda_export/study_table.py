@@ -41,6 +41,7 @@ class Table:
         figure: The name of the main metric.
         rows: Means over seeds. `deviation` is between seeds. `difference` is from the baseline,
             seed by seed. `low` and `high` bound 95% of a bootstrap over patients.
+            Each names the `split`, how many of its `images` are scored, and how many `left_out`.
     """
 
     figure: str
@@ -75,13 +76,18 @@ class Table:
             cells += [_spanned(row, "difference", "+")]
             cells += [_number(row.get(name), "") for name in others]
             lines.append([f"`{row['method']}`", runs, *cells])
-        return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        caption = "Split: {split}. Images scored: {images}; refused or learned: {left_out}."
+        table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        return f"{table}\n{caption.format_map(self.rows[0])}\n"
 
 
-def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: bool) -> Table:
+def tabulate(
+    runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: bool, split: str
+) -> Table:
     """Summarise each method's runs, which are given in one order of seeds."""
     figure = metrics.leading(ordinal)
-    runs = _on_common_samples(runs)
+    whole, runs = _size(runs), _on_common_samples(runs)
+    scope: Row = {"split": split, "images": _size(runs), "left_out": whole - _size(runs)}
     metric, baseline = metrics.METRICS[figure], next(iter(runs.values()))
     rows = []
     for method, every in runs.items():
@@ -114,7 +120,11 @@ def tabulate(runs: Mapping[str, Sequence[Scores]], classes: int, *, ordinal: boo
             resampled = metric(metrics.bootstrap(both, groups)) @ [1, -1]
             row |= _interval("difference", resampled.mean(axis=1))
         row["seconds"] = round(float(np.mean([one.seconds for one in done])))
-    return Table(figure, rows)
+    return Table(figure, [row | scope for row in rows])
+
+
+def _size(runs: Mapping[str, Sequence[Scores]]) -> int:
+    return max(len(run.samples) for some in runs.values() for run in some)
 
 
 def _on_common_samples(runs: Mapping[str, Sequence[Scores]]) -> dict[str, list[Scores]]:

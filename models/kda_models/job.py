@@ -17,12 +17,10 @@ from kda_models.methods import METHODS
 from kda_models.network import Network
 from kda_models.progress import console
 from kda_models.recipes import Recipe
-from kda_models.runs import Figures, Outcome, Run, Settings
+from kda_models.runs import WIDE_STAGE, Figures, Outcome, Run, Settings
 from kda_models.starts import BUNDLED, SOURCE_STAGE, digests, find_start, load_start
 from kda_models.trial import Trial
 from kda_models.weights import Trained
-
-_WIDE_STAGE = "surroundings"
 
 
 class Job:
@@ -129,7 +127,7 @@ class Job:
             return network, log
         console.print("A second network now learns the joint's surroundings.")
         start = replace(start, network=start.network.wide or start.network)
-        network.join(self._train_one(start, material.channel(1), recipe, folder / _WIDE_STAGE)[0])
+        network.join(self._train_one(start, material.channel(1), recipe, folder / WIDE_STAGE)[0])
         return network, log
 
     def _train_one(

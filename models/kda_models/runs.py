@@ -32,6 +32,7 @@ _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need n
 
 FORMAT = 8
 RUNS = Path("runs")
+WIDE_STAGE = "surroundings"
 _LATEST = RUNS / "latest.txt"
 _keeping_latest = ContextVar("keeping_latest", default=False)
 
@@ -227,6 +228,13 @@ class Run:
             return [json.loads(line) for line in (self.folder / LOG).read_bytes().splitlines()]
         except (OSError, ValueError) as error:
             raise RunError(f"The {LOG} of {self.folder} is missing or damaged.") from error
+
+    @property
+    def seconds(self) -> float:
+        """How long its epochs took, with those of any second network."""
+        wide = Run(self.folder / WIDE_STAGE)
+        log = self.log + (wide.log if wide.folder.exists() else [])
+        return sum(record["seconds"] for record in log)
 
     @property
     def weights(self) -> Path:

@@ -1,4 +1,5 @@
 import csv
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,7 +69,10 @@ def test_the_table_pairs_runs_by_seed_and_counts_a_collapse():
     )
 
     table = tabulate(
-        {"plain": plain, "better": [*better[:2], Scores(collapsed=True)]}, 5, ordinal=True
+        {"plain": plain, "better": [*better[:2], Scores(collapsed=True)]},
+        5,
+        ordinal=True,
+        split="test",
     )
 
     first, second = table.rows
@@ -76,6 +80,7 @@ def test_the_table_pairs_runs_by_seed_and_counts_a_collapse():
     assert second["difference"] == pytest.approx(np.mean(better_qwk[:2]) - np.mean(plain_qwk[:2]))
     assert 0 < second["difference_low"] < second["difference"] < second["difference_high"]
     assert "2, 1 collapsed" in table.markdown()
+    assert "Split: test. Images scored: 60; refused or learned: 0." in table.markdown()
 
 
 def test_a_run_without_the_locator_is_scored_on_whatever_it_learned_from(tiny_sets, monkeypatch):
@@ -87,3 +92,17 @@ def test_a_run_without_the_locator_is_scored_on_whatever_it_learned_from(tiny_se
 
     (settings,) = Path("study").rglob("settings.json")
     assert report_run(settings.parent).exists()
+
+
+def test_a_comparison_scores_its_own_export_and_notices_other_images(tiny_sets):
+    source, target = tiny_sets[0], shutil.copytree(tiny_sets[1], "site")
+    compare(source, target, ["target-only"], "study", seeds=1, **OPTIONS)
+    theirs = Path("study/target-only/1118/model.onnx")
+    theirs.write_bytes(b"the user's export")
+
+    table = compare(source, target, ["target-only"], "study", seeds=1, split="test", **OPTIONS)
+
+    assert (table.rows[0]["split"], theirs.read_bytes()) == ("test", b"the user's export")
+    shutil.copyfile(*(next(Path(one).glob("val/0/*")) for one in (source, target)))
+    with pytest.raises(kda.RunError, match="An image or its patient has changed"):
+        compare(source, target, ["target-only"], "study", seeds=1, **OPTIONS)
