@@ -10,6 +10,8 @@ from kda.card import GRADES, Task
 from kda.data.words import fold, grades_named, is_ungraded, parse_grade, shortlist
 from kda.errors import UsageError
 
+_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]+)?")
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -85,16 +87,18 @@ class Labels:
         return self.task == "knee" or self._is_scale(self.classes)
 
     def _is_scale(self, names: Collection[str]) -> bool:
-        numbers = (re.fullmatch(r"-?[0-9]+([.,][0-9]+)?", fold(name)) for name in names)
+        numbers = (_NUMBER.fullmatch(fold(name)) for name in names)
         return self.task == "ordinal" and bool(names) and all(numbers)
 
 
 def _key(name: str) -> str:
-    """A program that saves a column with gaps writes 2 as 2.0."""
-    return re.sub(r"^(-?[0-9]+)[.,]0+$", r"\1", fold(name))
+    """A program that saves a column with gaps writes 2 as 2.0, or in some countries as 2,0."""
+    if not _NUMBER.fullmatch(name := fold(name)):
+        return name
+    return re.sub(r"\.0+$", "", name.replace(",", "."))
 
 
 def _natural(name: str) -> list[tuple[str, float]]:
     """Puts 2 before 10, -2 before -1, and 0.25 before 0.5."""
-    pieces = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", fold(name))
+    pieces = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", _key(name))
     return list(zip(pieces[::2], [*map(float, pieces[1::2]), float("-inf")], strict=True))

@@ -48,9 +48,9 @@ def test_minimal_and_mild_are_not_merged_where_one_may_be_kl_1(tmp_path):
 
 
 def test_a_scale_has_each_number_once_and_no_class_for_a_gap(tmp_path):
-    path = table(tmp_path, "grade", ["0", "0.0", "7.0", "7", "7.5", "NA"])
+    path = table(tmp_path, "grade", ["0", "0.0", "7.0", "7", "7.5", '"7,25"', "NA"])
     labelled = load_set(path, task="ordinal", ungraded=True)
-    assert labelled.classes == ("0", "7", "7.5")
-    assert [one.grade for one in labelled.samples] == [0, 0, 1, 1, 2]
+    assert labelled.classes == ("0", "7", "7,25", "7.5")
+    assert [one.grade for one in labelled.samples] == [0, 0, 1, 1, 3, 2]
     with pytest.raises(DataError, match="'NA' is not one of the classes"):
         load_set(path, task="ordinal")
