@@ -77,9 +77,7 @@ def adapt(
     import kda_models
     from kda_export.report import report_run
     from kda_models.distributed import is_leader
-    from kda_models.training import locates
 
-    locate = locates(start) if locate is None else locate
     settings = kda_models.make_recipe(
         recipe,
         backbone=backbone,
@@ -135,9 +133,7 @@ def train(
     """Train a grader on one labelled set, from ImageNet weights."""
     import kda_models
     from kda_models.distributed import is_leader
-    from kda_models.training import locates
 
-    locate = locates(start) if locate is None else locate
     settings = kda_models.make_recipe(
         recipe, backbone=backbone, epochs=epochs, size=size, locate=locate
     )

@@ -3,14 +3,14 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kda.data.listing import Entry
 from kda.data.sets import Side
-from kda.data.splits import may_number_patients, sharing, swamps
+from kda.data.splits import sharing, swamps
 from kda.data.words import identifier, is_blank, parse_side
 from kda.reading.formats import format_of
 from kda.reading.quiet import quietly
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?(l|r|left|right)", re.IGNORECASE)
+_KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?([LR])")
 _IDENTITY = ("PatientID", "StudyInstanceUID")
 
 
@@ -41,7 +41,7 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
         replace(entry, patient=one, alias=entry.alias or entry.patient)
         if one and one not in placeholders
         else entry
-        for entry, one in zip(_from_names(entries), ids, strict=True)
+        for entry, one in zip(map(_from_name, entries), ids, strict=True)
     ]
 
 
@@ -57,15 +57,10 @@ def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
     return patients + sharing(entry.path for entry in entries)
 
 
-def _from_names(entries: Sequence[Entry]) -> Iterator[Entry]:
-    names = [_KNEEKL_NAME.fullmatch(entry.path.stem) for entry in entries]
-    numbered = may_number_patients([name[1] for name in names if name])
-    for entry, name in zip(entries, names, strict=True):
-        if name:
-            patient = entry.patient or (name[1] if numbered else None)
-            yield replace(entry, patient=patient, side=entry.side or parse_side(name[2]))
-        else:
-            yield entry
+def _from_name(entry: Entry) -> Entry:
+    if not (name := _KNEEKL_NAME.fullmatch(entry.path.stem)):
+        return entry
+    return replace(entry, patient=entry.patient or name[1], side=entry.side or parse_side(name[2]))
 
 
 def dicom_identity(path: Path) -> tuple[str | None, str | None]:

@@ -13,7 +13,6 @@ CARVED_SHARES: Mapping[Split, int] = {"train": 85, "val": 15}
 
 # Changing this moves test images into training for every model that users have adapted.
 _SEED = b"kda-split-1"
-_MOST_IMAGES_A_PATIENT = 16  # on average
 
 
 def sharing(labels: Iterable[Hashable | None]) -> list[list[int]]:
@@ -45,11 +44,6 @@ def merged(groups: Sequence[str], images: Sequence[bytes]) -> dict[str, str]:
     """Rename groups so that those that share an image, by its fingerprint, have one name."""
     parts = join(len(groups), [*sharing(groups), *fingerprints.copies(images)])
     return {groups[at]: groups[part[0]] for part in parts for at in part}
-
-
-def may_number_patients(names: Sequence[str]) -> bool:
-    """Whether so few images share each name. A site's, a study's or a visit's number has more."""
-    return len(names) <= _MOST_IMAGES_A_PATIENT * len(set(names))
 
 
 def swamps(size: int, count: int) -> bool:

@@ -7,13 +7,13 @@ An ambiguous side or split raises `ValueError` with the cause, as a clause.
 from collections.abc import Callable, Mapping, Sequence
 
 from kda.data import headers
-from kda.data.splits import may_number_patients
 from kda.data.words import grades_named, is_blank, is_side, side_named, split_named, squeeze
 
 Columns = Mapping[int, Sequence[str]]
 """The cells of each unclaimed column, by its place."""
 
 _SIDE_CODES = 2, 3
+_MOST_ROWS_A_PATIENT = 16  # on average; a site's or a study's number has more
 
 
 def side_column(header: Sequence[str], columns: Columns) -> int | None:
@@ -58,7 +58,7 @@ def patient_column(header: Sequence[str], columns: Columns) -> int | None:
     for at, cells in columns.items():
         if headers.may_be_patient(header[at]):
             filled = _filled(cells)
-            if len(set(filled)) < len(filled) and may_number_patients(filled):
+            if len(set(filled)) < len(filled) <= _MOST_ROWS_A_PATIENT * len(set(filled)):
                 shares[at] = len(filled) - len(set(filled))
     return max(shares, key=shares.__getitem__, default=None)
 

@@ -72,8 +72,10 @@ class Grading:
 
     def _conclude(self, film: Film, job: Job, outcome: Outcome, model: Loaded) -> None:
         """A copy that had to wait keeps its grade only if its file bears it out."""
-        fate = unfinished.fate(self._settings.watch, film.label, job.film) if film.due else "stands"
-        if fate == "stands" or (fate == "gone" and outcome.report["status"] != "graded"):
+        fate = "stands"
+        if film.due and job.film.exists():
+            fate = unfinished.fate(self._settings.watch, film, job.film)
+        if fate == "stands":
             return self._commit(film, job, outcome, model)
         retention.delete_files(self._state, job.stem.name)
         if fate == "grown":

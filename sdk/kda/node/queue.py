@@ -14,14 +14,19 @@ from kda.node.state import State
 Channel = Literal["dicom", "watch", "http"]
 
 _QUEUED = (
-    "SELECT id, sha256, channel, label, received, due FROM films INDEXED BY queue"
+    "SELECT id, sha256, channel, label, received, due, finished FROM films INDEXED BY queue"
     " WHERE state = 'queued'"
 )
 
 
 @dataclass(frozen=True)
 class Film:
-    """A row of the table `films`. Only a watched file that may be unfinished has a `due`."""
+    """A row of the table `films`.
+
+    Attributes:
+        due: Only for a watched file that may be unfinished.
+        finished: When it was set aside, if it is being tried again.
+    """
 
     id: str
     sha256: str
@@ -29,6 +34,7 @@ class Film:
     label: str
     received: float
     due: float = 0
+    finished: float | None = None
 
 
 class Queue:
@@ -54,7 +60,7 @@ class Queue:
                 db.execute("INSERT OR IGNORE INTO watched VALUES (?)", (signature,))
                 db.execute(
                     "UPDATE films SET due = 0 WHERE channel = 'watch' AND label = ?"
-                    " AND state = 'queued'",
+                    " AND finished IS NULL",
                     (film.label,),
                 )
             db.execute(

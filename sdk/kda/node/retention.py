@@ -33,9 +33,9 @@ def expire(state: State, settings: Settings) -> float:
             " LIMIT ?) RETURNING stem",
             (results_before, _BATCH),
         ).fetchall()
-    if forgotten or stems:
+    if forgotten or stems or state.log_is_stale:
         # The write-ahead log still holds the rows, whose file names may name a patient.
-        state.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        state.empty_log()
     for film in films:
         (state.films / film).unlink(missing_ok=True)
     for (stem,) in stems:

@@ -15,6 +15,7 @@ from kda.node.disk import sync
 FORMAT = 1
 FOLDERS = ("films", "results", "models", "audit")
 
+_BUSY_SECONDS = 30
 _DATABASE = "node.sqlite"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -83,10 +84,11 @@ class State:
         self.root = root
         self.films, self.results, self.models, self.audit = (root / name for name in FOLDERS)
         self._mutex = threading.RLock()
+        self.log_is_stale = False
         if not exists(root / _DATABASE):
             self._make(own)
         self._lock_file = (root / "lock").open("ab") if own else None
-        self._db = sqlite3.connect(root / _DATABASE, timeout=30, check_same_thread=False)
+        self._db = sqlite3.connect(root / _DATABASE, timeout=_BUSY_SECONDS, check_same_thread=False)
         try:
             self._open(own)
         except BaseException:
@@ -116,6 +118,15 @@ class State:
         """Run a query."""
         with self._mutex:
             return self._db.execute(query, values).fetchall()
+
+    def empty_log(self) -> None:
+        """Clear deleted rows from the write-ahead log, unless that means waiting for a reader."""
+        with self._mutex:
+            self._db.execute("PRAGMA busy_timeout=0")
+            try:
+                self.log_is_stale = bool(self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
 
     def _make(self, own: bool) -> None:
         if not own:

@@ -10,10 +10,12 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from kda.files import is_file
+from kda.node.queue import Film
 
 _BLOCK = 4096
 
@@ -46,16 +48,20 @@ def ends_unwritten(descriptor: int) -> bool:
         os.lseek(descriptor, 0, os.SEEK_SET)
 
 
-def fate(folder: Path | None, label: str, copy: Path) -> Literal["stands", "grown", "gone"]:
-    """What has become of the file of a copy that has waited."""
-    if folder is None:
-        return "gone"
-    file = folder / json.loads(label)
-    try:
-        same = filecmp.cmp(file, copy, shallow=False)
-        return "grown" if not same and continues(file, copy) else "stands"
-    except OSError:
-        return "gone"
+def fate(folder: Path | None, film: Film, copy: Path) -> Literal["stands", "grown", "lost"]:
+    """What its file says of a copy that has waited. One is lost if it may be an aborted one."""
+    with suppress(OSError):
+        if folder:
+            file = folder / json.loads(film.label)
+            if filecmp.cmp(file, copy, shallow=False):
+                return "stands"
+            if continues(file, copy):
+                return "grown"
+            # A device may save each film under one name, but that clears no copy that was lost.
+            if film.finished is None:
+                return "stands"
+    with copy.open("rb") as file_copy:
+        return "lost" if ends_in_zeros(file_copy.fileno()) else "stands"
 
 
 def continues(file: Path, copy: Path) -> bool:

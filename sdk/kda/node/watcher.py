@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -57,6 +57,8 @@ class Watcher:
             if one not in self._taken and one not in self._oversize
         }
         held = {film.label: film for film in self._intake.queue.postponed()}
+        if held:
+            self._vouch(held, (files[one] for one in self._taken.intersection(files)))
         for signature, since in self._first_seen.items():
             with self._counting_faults():
                 if film := held.get(self._label(files[signature])):
@@ -86,6 +88,16 @@ class Watcher:
     def _label(self, path: Path) -> str:
         return json.dumps(path.relative_to(self._folder).as_posix())
 
+    def _vouch(self, held: dict[str, Film], unchanged: Iterable[Path]) -> None:
+        """Clear each copy whose file has stood for its whole wait, and may now go."""
+        ripe = {
+            self._folder / json.loads(label): film
+            for label, film in held.items()
+            if film.due <= time.time() and film.finished is None
+        }
+        for path in ripe.keys() & unchanged:
+            self._intake.queue.postpone(ripe[path], 0)
+
     def _withdraw(self, film: Film, path: Path) -> None:
         """Drop a copy that waits, if its file has changed only by being written further."""
         state = self._intake.state
@@ -105,11 +117,10 @@ class Watcher:
                 return
             if shortage := self._intake.shortage():
                 raise shortage
+            signs = unfinished.ends_in_zeros(file.fileno()), self._intake.queue.has_taken(label)
+            doubtful = any(signs)
             if writer is False:
-                doubtful = unfinished.ends_unwritten(file.fileno())
-            else:
-                zeros = unfinished.ends_in_zeros(file.fileno())
-                doubtful = zeros or self._intake.queue.has_taken(label)
+                doubtful = all(signs) or unfinished.ends_unwritten(file.fileno())
             with self._intake.begin("watch") as upload:
                 try:
                     upload.expect(os.fstat(file.fileno()).st_size)

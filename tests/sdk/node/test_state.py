@@ -88,6 +88,10 @@ def test_an_expired_name_is_in_no_file_of_a_running_node(make_intake):
     intake = make_intake(keep_films_days=0, keep_results_days=1e-12)
     with intake.begin("watch") as upload:
         intake.queue.drop(upload.commit('"DOE_JANE.dcm"'))
+    with closing(sqlite3.connect(intake.state.root / "node.sqlite")) as backup:
+        backup.executescript("BEGIN; SELECT * FROM films")
+        retention.expire(intake.state, intake.settings)
+        assert intake.state.log_is_stale
     retention.expire(intake.state, intake.settings)
     assert b"DOE_JANE" not in b"".join(map(Path.read_bytes, intake.state.root.glob("node.*")))
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from kda import KdaError
 from kda.node import unfinished
+from kda.node.queue import Film
 from kda.node.watcher import Watcher
 from tests.dicom_files import dicom_bytes
 from tests.sdk.node.making import audit_log, film, knee, reports
@@ -226,4 +227,35 @@ def test_a_film_that_truly_ends_in_zeros_is_graded_after_its_wait(start_node, fo
     (folder / "a.dcm").write_bytes(dicom_bytes(film(7, DataSetTrailingPadding=bytes(5000))))
     (report,) = until(lambda: reports(node.settings.out))
     assert report["status"] == "graded"
-    assert node._intake.state.rows("SELECT count(*) FROM films WHERE due") == [(1,)]
+    received, finished = node._intake.state.rows("SELECT received, finished FROM films")[0]
+    assert finished - received > 0.4
+
+
+def test_a_copy_whose_file_stood_for_its_wait_needs_it_no_more(make_intake, folder, monkeypatch):
+    monkeypatch.setattr(unfinished, "has_writer", lambda _: None)
+    intake = make_intake(incomplete_seconds=0)
+    watcher = Watcher(intake, folder)
+    (folder / "a").write_bytes(b"film" + bytes(9000))
+    watcher.step()
+    assert intake.queue.postponed()
+    watcher.step()
+    assert intake.queue.take(0).due == 0
+
+
+@pytest.mark.parametrize(
+    ("tail", "now", "retried", "fate"),
+    [
+        (b"\1", None, False, "stands"),
+        (b"\0", None, False, "lost"),
+        (b"\0", b"another film", False, "stands"),
+        (b"\0", b"another film", True, "lost"),
+        (b"\0", b"film" + bytes(9000), True, "stands"),
+    ],
+    ids=["whole", "aborted", "next", "retried beside another", "back"],
+)
+def test_only_a_copy_that_may_be_aborted_needs_its_file(folder, tmp_path, tail, now, retried, fate):
+    (tmp_path / "copy").write_bytes(b"film" + tail * 9000)
+    if now:
+        (folder / "a").write_bytes(now)
+    held = Film("copy", "", "watch", '"a"', 0, due=1, finished=2 if retried else None)
+    assert unfinished.fate(folder, held, tmp_path / "copy") == fate
