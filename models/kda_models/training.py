@@ -17,6 +17,7 @@ from kda_models.decoding import has_few_labels
 from kda_models.job import Job
 from kda_models.material import Domain
 from kda_models.methods import ADAPTATIONS, METHODS
+from kda_models.progress import console
 from kda_models.recipes import FAST, RECIPES, Recipe, check_switches, for_task, make_recipe
 from kda_models.runs import Run, SetIdentity, Settings
 from kda_models.starts import BUNDLED
@@ -75,7 +76,7 @@ def adapt(
         labels: Use only this many of the target's training labels, drawn by the seed, and none of
             its other images.
         unlabelled: More images from the target's site. Any grades that they have are ignored.
-        recipe: "fast", "paper" or a `Recipe`. A name uses the locator only if `start` did.
+        recipe: "fast", "paper" or a `Recipe`.
         start: A finished run to start from, or "bundled". With None, a method that needs a model
             of the source takes the bundled one if the source is KneeKL, and else trains one first.
         weights: What a new backbone starts from: "imagenet", "random" or a safetensors file.
@@ -177,11 +178,16 @@ def _launch(
     first = next(one for one in (*sets.values(), ungraded) if one)
     if METHODS[method].needs_order and first.task == "classes":
         raise UsageError(f"The method {method} needs ordered classes; pass --task ordinal.")
-    recipe = make_recipe(recipe, locate=locates(start)) if isinstance(recipe, str) else recipe
+    recipe = make_recipe(recipe)
     check_switches(recipe, method, first.task)
     if first.task != "knee":
         recipe = replace(recipe, size=_size(recipe, start))
         recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
+    if recipe.preprocessing.locate and _lacked_locator(start):
+        console.print(
+            f"{start} was trained without the locator, which this run uses; "
+            "pass --no-locate to crop as it did."
+        )
     if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
         raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
     learns_target = "target" in METHODS[method].learns_from
@@ -209,12 +215,9 @@ def _launch(
     return run
 
 
-def locates(start: Folder | None) -> bool | None:
-    """Whether a starting run of knees used the locator, and so saw other crops than without."""
-    if start in (None, BUNDLED):
-        return None
-    settings = Run.open(start).settings
-    return settings.preprocessing.locate if settings.task == "knee" else None
+def _lacked_locator(start: Folder | None) -> bool:
+    """It is not inherited, since the new set may be of whole films."""
+    return start not in (None, BUNDLED) and not Run.open(start).settings.preprocessing.locate
 
 
 def _size(recipe: Recipe, start: Folder | None) -> int:

@@ -68,13 +68,13 @@ def test_a_run_survives_ctrl_c_and_a_kill(kda_command, tiny_sets):
     assert "Epoch 3/6" not in err
 
 
-@pytest.mark.parametrize("command", [["train"], ["adapt", "--target"]])
-def test_a_start_keeps_its_lack_of_a_locator(command, kda_command, tiny_sets):
+def test_a_start_without_the_locator_does_not_turn_it_off(kda_command, tiny_sets):
     kda_command("train", tiny_sets[0], *QUICK, "--epochs", 1, "--out", "first")
 
-    code, _, _ = kda_command(*command, tiny_sets[1], *QUICK[:2], "--epochs", 1, "--start", "first")
+    code, _, err = kda_command("train", tiny_sets[1], *QUICK[:2], "--epochs", 1, "--start", "first")
 
-    assert (code, Run.open().settings.preprocessing.locate) == (0, False)
+    assert (code, Run.open().settings.preprocessing.locate) == (0, True)
+    assert "trained without the locator" in err
 
 
 @pytest.mark.parametrize(
