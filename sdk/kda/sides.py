@@ -10,6 +10,9 @@ from kda.windows import Box
 
 Side = Literal["left", "right", "unknown"]
 
+_MOST_SIZE_RATIO = 1.4
+"""Past it, one is a thumbnail or another film. In 188 public pairs the ratio is 1.2 at most."""
+
 
 class _Sided(Protocol):
     @property
@@ -31,12 +34,13 @@ def sides_of(film: Radiograph, joints: Sequence[Joint]) -> list[Side]:
         return [side_of_one(film)]
     first, second = joints
     side_by_side = abs(first.y - second.y) * film.aspect < second.x - first.x
+    alike = 1 / _MOST_SIZE_RATIO < first.size / second.size < _MOST_SIZE_RATIO
     # Films are shown as if facing the patient, unless PatientOrientation says otherwise.
     sides: list[Side] = ["left", "right"] if film.image_right == "right" else ["right", "left"]
     # A tag that names one side agrees only if the other knee merely intrudes at the edge.
     whole = [side for side, joint in zip(sides, joints, strict=True) if joint.cut_off < 0.5]
     agrees = film.laterality in (None, "both") or whole == [film.laterality]
-    if side_by_side and agrees and not film.laterality_conflict:
+    if side_by_side and alike and agrees and not film.laterality_conflict:
         return sides
     return ["unknown", "unknown"]
 

@@ -10,8 +10,8 @@ from kda.sides import knees_meant, sides_of
 from tests.dicom_files import dicom_dataset
 
 
-def joint(x, y=50, cut_off=0):
-    return Joint(x, y, size=40, score=1, prosthesis=0, inverted=0, cut_off=cut_off)
+def joint(x, y=50, cut_off=0, size=40):
+    return Joint(x, y, size=size, score=1, prosthesis=0, inverted=0, cut_off=cut_off)
 
 
 ONE, TWO, UNKNOWN = [joint(20)], [joint(20), joint(80)], ["unknown", "unknown"]
@@ -35,6 +35,9 @@ ONE, TWO, UNKNOWN = [joint(20)], [joint(20), joint(80)], ["unknown", "unknown"]
         ({"ImageLaterality": "L"}, [joint(5, cut_off=1), joint(60)], ["right", "left"]),
         ({"ImageLaterality": "R"}, [joint(5, cut_off=1), joint(60)], UNKNOWN),
         ({}, [joint(48, y=20), joint(52, y=80)], UNKNOWN),
+        ({}, [joint(10, size=12), joint(60)], UNKNOWN),
+        ({}, [joint(40), joint(90, size=12)], UNKNOWN),
+        ({}, [joint(20, size=48), joint(80)], ["right", "left"]),
     ],
 )
 def test_sides_follow_tags_and_place(tags, joints, sides):

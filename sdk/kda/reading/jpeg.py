@@ -63,7 +63,9 @@ def before_end(stream: bytes, header: Header) -> bytes:
     """The stream up to its end marker, or up to its last data if it has none."""
     end = stream.find(END, header.scan_start)
     # An interrupted copy can leave zeros in place of the tail, and zeros decode.
-    return stream.rstrip(b"\0") if end < 0 else stream[:end]
+    body = stream.rstrip(b"\0") if end < 0 else stream[:end]
+    # dcmtk puts a fill byte before the end. In a progressive stream, it may begin a lost scan.
+    return body if header.process == _PROGRESSIVE else body.rstrip(b"\xff")
 
 
 def decode_whole(stream: bytes, decode: Callable[[bytes], Pixels]) -> Pixels:

@@ -193,3 +193,10 @@ def test_only_a_tiffs_straight_alpha_is_multiplied_in(kind, photometric, channel
     data = tiff(samples, photometric=photometric, extrasamples=[kind])
 
     assert (read(data).stored == GREY).all()
+
+
+@pytest.mark.parametrize("fill", [1, 3])
+def test_a_jpeg_may_have_fill_bytes_before_its_end(fill):
+    whole = imagecodecs.jpeg8_encode(np.pad(GREY, (0, 32), constant_values=128), level=100)
+    filled = whole[:-2] + b"\xff" * fill + whole[-2:]
+    assert np.array_equal(read(filled).stored, read(whole).stored)
