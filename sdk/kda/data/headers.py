@@ -16,6 +16,7 @@ _MOST_WORDS = 8
 _KL = r"(kl|kellgren(and)?lawrence)"
 _READER = r"(reader|rater|radiologist|expert|observer)"
 _EXAM = r"(study|exam|examination|xray|image|imaging|scan|visit)"
+_FILM = r"(xr|radiograph|film|acquisition|service)"
 
 # Patterns for squeezed headers. An earlier one wins, so `label` beside `KL` is just a column.
 _ROLES = {
@@ -37,8 +38,12 @@ _ROLES = {
 }
 # These find a row's film where no file is named, and stay among its further columns.
 _VISIT = {
-    "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)",),
-    "date": (rf"{_EXAM}date|dateof{_EXAM}", r"date"),
+    "accession": (r"accession(no|nr|number|id)?|acc(no|nr|number)", r"acc"),
+    "date": (
+        rf"{_EXAM}date(time)?|dateof{_EXAM}",
+        rf"{_FILM}date(time)?|dateof{_FILM}|datetaken",
+        r"date(time)?",
+    ),
 }
 _LOOSE_GRADE = re.compile(r"KL|(?i:kellgren|grade(?!r)|(?<![a-z])k\W?l(?![a-z]))")
 _NOT_KL = re.compile(r"[<>\u2264\u2265+]|jsn|oarsi|osteoph|pain|pred|\b(id|name|initials)\b", re.I)
@@ -47,6 +52,7 @@ _LOOSE_PATIENT = re.compile(
     r"(id|uid|code|no|nr|number)|patientname|subj|e?id|pat|pt|participant|person|case"
     r"|(patienten|paciente|proband)(id|nr|nummer)?|id(patient|paciente)"
 )
+_LOOSE_DATE = re.compile(r"Date|(?i:(?<![a-z])date|datum|fecha)")
 _LOOSE_SIDE = re.compile(
     r"(affected|index|graded|imaged|examined|study|target|body)?(side|knee|leg|limb|laterality)*"
     r"(l(eft)?(or)?r(ight)?|r(ight)?(or)?l(eft)?)?"
@@ -67,9 +73,15 @@ def columns_for(role: str, header: Sequence[str]) -> list[int]:
 
 def _claim(role: str, name: str) -> int:
     """How strongly a header names a role; 0 if it does not."""
-    patterns, name = (_ROLES | _VISIT)[role], squeeze(name)
+    patterns = (_ROLES | _VISIT)[role]
+    name = _date_header(name) if role == "date" else squeeze(name)
     fitting = (at for at, pattern in enumerate(patterns) if re.fullmatch(pattern, name))
     return len(patterns) - next(fitting, len(patterns))
+
+
+def _date_header(name: str) -> str:
+    """Without a legend such as `(dd/mm/yyyy)`. Any other says which date it is."""
+    return re.sub(r"(dd|mm|yy){3,4}$", "", squeeze(name))
 
 
 def roles(header: Sequence[str]) -> dict[str, int]:
@@ -175,6 +187,11 @@ def may_be_grade(name: str) -> bool:
 def may_be_patient(name: str) -> bool:
     """Whether a header may number patients, as `Study ID` may."""
     return bool(_LOOSE_PATIENT.fullmatch(_without_legend(name)))
+
+
+def may_be_date(name: str) -> bool:
+    """Whether a header speaks of a date, but not plainly of a birth's."""
+    return bool(_LOOSE_DATE.search(name)) and not re.search(r"birth|geburt|naiss|nacim", name, re.I)
 
 
 def may_be_side(name: str) -> bool:

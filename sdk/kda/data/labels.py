@@ -35,8 +35,8 @@ class Labels:
         names = tuple(classes or ())
         if task == "knee" or (task is None and names in ((), GRADES)):
             return cls(optional=optional)
-        if isinstance(classes, str) or len(set(map(_key, names))) < len(names):
-            raise UsageError("The classes must be a list of names that differ in more than form.")
+        if isinstance(classes, str) or len(set(map(fold, names))) < len(names):
+            raise UsageError("The classes must be a list of names that differ in more than case.")
         return cls(task or "classes", names, optional)
 
     def taken_from(self, names: Iterable[str]) -> Self:
@@ -44,10 +44,12 @@ class Labels:
         if self.classes:
             return self
         spellings = {_key(name): name for name in sorted(set(names), reverse=True) if fold(name)}
-        stated = {key: name for key, name in spellings.items() if not is_ungraded(name)}
-        if self._is_scale(stated):
-            spellings = stated
         return replace(self, classes=tuple(sorted(spellings.values(), key=_natural)))
+
+    def taken_from_cells(self, cells: Collection[str]) -> Self:
+        """Likewise, but among ordinal numbers `NA` and the like are gaps."""
+        stated = [cell for cell in cells if not is_ungraded(cell)]
+        return self.taken_from(stated if self._is_scale(stated) else cells)
 
     def ambiguity(self, names: Iterable[str]) -> str | None:
         """Why a set with these labels cannot be read as a whole, as a clause."""
@@ -72,7 +74,7 @@ class Labels:
             return parse_grade(text)
         if not self.is_named(text):
             raise ValueError(f"'{text}' is not one of the classes ({shortlist(self.classes)})")
-        return self._places[_key(text)]
+        return self._places.get(fold(text), self._places[_key(text)])
 
     def word(self, place: int) -> str:
         """How a class is written in a table or a message."""
@@ -80,7 +82,10 @@ class Labels:
 
     @cached_property
     def _places(self) -> dict[str, int]:
-        return {_key(name): place for place, name in enumerate(self.classes)}
+        """A model may have both `2` and `2.0`, so its own spelling comes first."""
+        return {
+            form(name): place for form in (_key, fold) for place, name in enumerate(self.classes)
+        }
 
     @cached_property
     def _is_numbered(self) -> bool:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?([LR])")
+_SIDED_NAME = re.compile(r"(\d+)[-_ ]?(l|r|left|right)", re.IGNORECASE)
+_LEAST_DISTINCT = 0.8
 _IDENTITY = ("PatientID", "StudyInstanceUID")
 
 
@@ -41,7 +43,7 @@ def identify(entries: Sequence[Entry]) -> list[Entry]:
         replace(entry, patient=one, alias=entry.alias or entry.patient)
         if one and one not in placeholders
         else entry
-        for entry, one in zip(map(_from_name, entries), ids, strict=True)
+        for entry, one in zip(_from_names(entries), ids, strict=True)
     ]
 
 
@@ -57,8 +59,16 @@ def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
     return patients + sharing(entry.path for entry in entries)
 
 
-def _from_name(entry: Entry) -> Entry:
-    if not (name := _KNEEKL_NAME.fullmatch(entry.path.stem)):
+def _from_names(entries: Sequence[Entry]) -> list[Entry]:
+    """A name such as `1_left` that recurs in many folders only counts the files in each."""
+    names = [one.stem for one in {entry.path for entry in entries}]
+    names = list(filter(_SIDED_NAME.fullmatch, names))
+    pattern = _SIDED_NAME if len(set(names)) > _LEAST_DISTINCT * len(names) else _KNEEKL_NAME
+    return [_from_name(entry, pattern) for entry in entries]
+
+
+def _from_name(entry: Entry, pattern: re.Pattern[str]) -> Entry:
+    if not (name := pattern.fullmatch(entry.path.stem)):
         return entry
     return replace(entry, patient=entry.patient or name[1], side=entry.side or parse_side(name[2]))
 

@@ -1,7 +1,6 @@
 """Tables of grades."""
 
 import csv
-import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 from kda.data import headers, unclaimed
 from kda.data.cells import Row, Table
 from kda.data.finding import FileFinder
+from kda.data.formulas import require_result
 from kda.data.labels import Labels
 from kda.data.listing import NO_GRADE, Entry, Listing, Problem, ProblemKind
 from kda.data.matching import FilmMatcher
@@ -111,6 +111,14 @@ def _read_rows(
     return reader
 
 
+def _may_name_people(
+    header: Sequence[str], rows: Sequence[Row], column: int, finder: FileFinder
+) -> bool:
+    """Whether a column is a bare `name` under which no file is named. No message may quote it."""
+    bare = squeeze(header[column]) == "name"
+    return bare and not any(finder.knows(_cell(cells, column)) for _, cells in rows)
+
+
 class _RowReader:
     def __init__(
         self,
@@ -132,10 +140,15 @@ class _RowReader:
         if clinical and not self._names_files(header, rows):
             self._roles.pop("file", None)
             self._visit = headers.visit_roles(header)
+        elif "file" in self._roles and _may_name_people(header, rows, self._roles["file"], finder):
+            raise ValueError(
+                f"nothing under '{header[self._roles['file']]}' names an image in or below "
+                f"{table.parent}; add a column 'file' or 'patient ID'"
+            )
         names = {said["grade"] for _, cells in rows for said in self._knees(cells)}
         if cause := labels.ambiguity(names):
             raise ValueError(cause)
-        self._labels = labels.taken_from(names)
+        self._labels = labels.taken_from_cells(names)
         self.listing = Listing(table, self._labels)
         self._alias: int | None = None
         self._sided_readers = {
@@ -179,6 +192,13 @@ class _RowReader:
             roles["split"] = at
         if not any(_cell(cells, roles.get("patient")) for _, cells in rows):
             self._alias = unclaimed.patient_column(header, free)
+        if "file" not in roles and not self._visit:
+            for name in filter(headers.may_be_date, header):
+                message = (
+                    f"In {self.listing.source}, '{name}' is not compared with the films' dates; "
+                    "call it 'study date' if it is the day of the X-ray."
+                )
+                self.listing.warnings.append(Problem("layout", message))
         if self._labels.task != "knee":
             return
         sideless = not sided and "side" not in roles
@@ -201,11 +221,8 @@ class _RowReader:
         """Beside a patient's number, `name` is the patient's unless some file is called so."""
         if "file" not in self._roles:
             return False
-        column = self._roles["file"]
         numbered = "patient" in self._roles or headers.columns_for("accession", header)
-        if squeeze(header[column]) != "name" or not numbered:
-            return True
-        return any(self._finder.knows(_cell(cells, column)) for _, cells in rows)
+        return not (numbered and _may_name_people(header, rows, self._roles["file"], self._finder))
 
     def _knees(self, cells: Sequence[str]) -> list[dict[str, str]]:
         """What a row says of each knee, by role."""
@@ -225,8 +242,8 @@ class _RowReader:
         with self._noting("layout", number, files):
             if any(cells[self._width :]):
                 raise ValueError("it has more cells than the header; quote any with a separator")
-            if re.fullmatch(r"#[A-Z/0]+[!?]", said.get("patient", "")):
-                raise ValueError(f"its patient is a broken formula, {said['patient']}; mend it")
+            for role in "side", "split":
+                require_result(role, said.get(role, ""))
             side, split = parse_side(said.get("side", "")), self._split(said)
         if len(self.listing.errors) > faults:
             return
@@ -240,6 +257,8 @@ class _RowReader:
             self._keep(number, entry)
 
     def _find(self, said: dict[str, str]) -> Path:
+        for role in "file", "patient", *self._visit:
+            require_result(role, said.get(role, ""))
         if said.get("file"):
             return self._finder.find(said["file"])
         if "file" in said:
@@ -254,9 +273,10 @@ class _RowReader:
         return path
 
     def _grade(self, cell: str) -> int:
+        require_result("grade", cell)
         if self._labels.optional and self._labels.is_missing(cell):
             return NO_GRADE
-        if not cell:
+        if not cell or (self._labels.task != "knee" and self._labels.is_missing(cell)):
             raise ValueError("it has no grade; give one, or remove the row")
         return self._labels.parse(cell)
 

@@ -58,7 +58,9 @@ def patient_column(header: Sequence[str], columns: Columns) -> int | None:
     for at, cells in columns.items():
         if headers.may_be_patient(header[at]):
             filled = _filled(cells)
-            if len(set(filled)) < len(filled) <= _MOST_ROWS_A_PATIENT * len(set(filled)):
+            count = len(set(filled))
+            flag = count == 2 and squeeze(header[at]) == "case"  # or control
+            if not flag and count < len(filled) <= _MOST_ROWS_A_PATIENT * count:
                 shares[at] = len(filled) - len(set(filled))
     return max(shares, key=shares.__getitem__, default=None)
 

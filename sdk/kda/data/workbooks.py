@@ -1,5 +1,6 @@
 """The cells of an Excel workbook."""
 
+import io
 import logging
 import re
 import zipfile
@@ -9,7 +10,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from kda.data import limits
+from kda.data import formulas, limits
 from kda.data.limits import check_limit
 from kda.data.words import grades_named
 from kda.errors import DataError
@@ -27,23 +28,29 @@ _CHUNK, _OVERLAP = 2**20, 256
 
 def read_sheets(table: Path) -> Iterator[tuple[str, Sheet]]:
     """Each sheet's name and rows. Raises `DataError` if the file is damaged or too large."""
+    source: Path | io.BytesIO = table
     try:
         with zipfile.ZipFile(table) as parts:
-            _check_size(table, parts)
+            if _scan(table, parts):
+                source = formulas.marked(parts)
     except DataError:
         raise
     except Exception:  # An xls file is no zip, and the reader says what is wrong with any other.
         logger.debug("The size of %s is not known before it is read.", table)
     try:
-        with CalamineWorkbook.from_path(table) as book:
+        with CalamineWorkbook.from_object(source) as book:
             for name in book.sheet_names:
                 yield name, _cells(table, book.get_sheet_by_name(name, load_merged_cells=True))
     except CalamineError as cause:
         raise DataError(f"{table} is no readable workbook ({cause}); save it again.") from None
 
 
-def _check_size(table: Path, parts: zipfile.ZipFile) -> None:
-    """The reader holds a sheet's whole rectangle, so one stray cell can exhaust the memory."""
+def _scan(table: Path, parts: zipfile.ZipFile) -> bool:
+    """Check its size, and say whether it has formulas.
+
+    The reader holds a sheet's whole rectangle, so one stray cell can exhaust the memory.
+    """
+    has_formulas = False
     size = sum(part.file_size for part in parts.infolist())
     check_limit(table, size, limits.MAX_WORKBOOK_UNPACKED_BYTES, "unpacked bytes")
     for part in parts.infolist():
@@ -52,11 +59,13 @@ def _check_size(table: Path, parts: zipfile.ZipFile) -> None:
         with parts.open(part) as file:
             while chunk := file.read(_CHUNK):
                 text = text[-_OVERLAP:] + chunk
+                has_formulas |= b"</f>" in text
                 if places := _FILLED_CELL.findall(text):
                     columns, rows = map(set, zip(*places, strict=True))
                     width = max(width, *map(_column_number, columns))
                     height = max(height, *map(int, rows))
                     check_limit(table, height * width, limits.MAX_TABLE_CELLS, "cells")
+    return has_formulas
 
 
 def _column_number(letters: bytes) -> int:

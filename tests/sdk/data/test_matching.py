@@ -81,7 +81,18 @@ def test_a_workbook_by_patient_is_checked_split_and_stored(table, tmp_path):
     assert knees(add_set("clinic", book).path) == KNEES
 
 
-@pytest.mark.parametrize("column", ["Study date\n93,3,2020-03-04", "Accession\n93,3,a3"])
+DATES = "Study date", "Exam date (dd/mm/yyyy)", "StudyDateTime", "XR date", "Date of service"
+
+
+def test_a_date_that_is_not_used_is_named(table, caplog):
+    knees(table("Patient,KL,Date of birth,Aufnahmedatum\nB82,3,1950-01-01,2020-03-04"))
+    assert "'Aufnahmedatum' is not compared" in caplog.text and "birth" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "column",
+    [*(f"{name}\n93,3,2020-03-04" for name in DATES), "Accession\n93,3,a3", "Acc #\n93,3,a3"],
+)
 def test_a_date_or_an_accession_number_chooses_the_visit(table, column):
     assert knees(table(f"Patient,KL,{column}")) == {("cy-old", None, 3)}
 

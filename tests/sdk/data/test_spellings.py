@@ -52,5 +52,30 @@ def test_a_scale_has_each_number_once_and_no_class_for_a_gap(tmp_path):
     labelled = load_set(path, task="ordinal", ungraded=True)
     assert labelled.classes == ("0", "7", "7,25", "7.5")
     assert [one.grade for one in labelled.samples] == [0, 0, 1, 1, 3, 2]
-    with pytest.raises(DataError, match="'NA' is not one of the classes"):
+    with pytest.raises(DataError, match="row 8: it has no grade"):
         load_set(path, task="ordinal")
+
+
+def test_many_visits_keep_their_patient(tmp_path):
+    names = (
+        f"{n}/v{visit}/900000{n}{side}.png" for n in (0, 1) for visit in range(9) for side in "LR"
+    )
+    assert groups(load_set(files(tmp_path, *names))) == 2
+
+
+def test_a_number_that_restarts_in_each_class_names_no_patient(tmp_path):
+    files(tmp_path, *(f"{grade}/{n}_left.png" for grade in range(5) for n in range(4)))
+    assert groups(load_set(tmp_path)) == 20
+
+
+def test_cases_and_controls_are_not_two_patients(tmp_path):
+    cells = [f"{at % 5},{at // 2},{at % 2}" for at in range(20)]
+    assert groups(load_set(table(tmp_path, "KL,Study ID,Case", cells))) == 10
+
+
+def test_folders_and_a_models_classes_are_taken_as_they_are_named(tmp_path):
+    folders = files(tmp_path / "folders", "0/a.png", "1/b.png", "unknown/c.png")
+    assert load_set(folders, task="ordinal").classes == ("0", "1", "unknown")
+    path = table(tmp_path / "table", "grade", ["1", "1.0"])
+    labelled = load_set(path, task="ordinal", classes=["1.0", "1"])
+    assert [one.grade for one in labelled.samples] == [1, 0]

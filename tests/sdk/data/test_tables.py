@@ -1,9 +1,12 @@
+import re
+import zipfile
+
 import openpyxl
 import pytest
 
 from kda.data import add_set, cells, limits, load_set
 from kda.errors import DataError
-from tests.sdk.data.making import files, graded
+from tests.sdk.data.making import files, graded, zipped
 
 CLEAN = {"a.png": 0, "b.png": 2, "17.png": 4}
 
@@ -290,7 +293,7 @@ def test_a_sheet_of_another_layout_is_not_passed_over(table, tmp_path, header):
 def test_a_broken_formula_is_an_error_as_in_text(table, tmp_path):
     rows = [["file", "KL right", "KL left"], ["a", "#N/A", 1], ["b", "#REF!", 1]]
 
-    with pytest.raises(DataError, match="row 3: '#REF!' is not a KL grade"):
+    with pytest.raises(DataError, match="row 3: its grade is a broken formula, #REF!"):
         load_set(workbook(tmp_path / "labels.xlsx", grades=rows))
 
 
@@ -387,3 +390,31 @@ def test_other_sheets_and_merged_headings_do_no_harm(table, tmp_path):
     book.save(path)
 
     assert graded(load_set(path)) == CLEAN
+
+
+def with_results(path, result, settings):
+    """The workbook as another program stores it: each formula with a result."""
+    with zipfile.ZipFile(path) as parts:
+        members = {name: parts.read(name) for name in parts.namelist()}
+    for name, content in members.items():
+        content = re.sub(rb"</f><v( ?/>|></v>)", b"</f><v>%d</v>" % result, content)
+        members[name] = content.replace(b'fullCalcOnLoad="1"', settings)
+    return zipped(path, members)
+
+
+def test_a_formula_counts_only_once_it_is_calculated(table, tmp_path):
+    path, rows = tmp_path / "t.xlsx", [["file", "KL right", "KL left"], ["a", 1, "=B2+2"]]
+    for stored in (lambda book: book, lambda book: with_results(book, 0, b'fullCalcOnLoad="1"')):
+        with pytest.raises(DataError, match="row 2: its grade is a formula with no result"):
+            load_set(stored(workbook(path, knees=rows)))
+    for result, settings in (0, b""), (3, b'fullCalcOnLoad="1"'):
+        samples = load_set(with_results(workbook(path, knees=rows), result, settings)).samples
+        assert [one.grade for one in samples] == [result, 1]
+    unused = workbook(path, knees=[["file", "KL", "age"], ["a", 1, "=60+2"]])
+    assert [one.grade for one in load_set(unused).samples] == [1]
+
+
+def test_a_column_of_peoples_names_is_not_quoted(table):
+    with pytest.raises(DataError, match="nothing under 'Name' names an image") as raised:
+        load_set(table("Name,Age,KL\nJane Doe,60,2\n"))
+    assert "Jane" not in str(raised.value)
