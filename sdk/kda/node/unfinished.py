@@ -39,15 +39,6 @@ def ends_in_zeros(descriptor: int) -> bool:
     return not any(os.pread(descriptor, _BLOCK, max(os.fstat(descriptor).st_size - _BLOCK, 0)))
 
 
-def ends_unwritten(descriptor: int) -> bool:
-    """Whether its last byte is in a hole, as when a writer has closed it between two pieces."""
-    last = os.fstat(descriptor).st_size - 1
-    try:
-        return last >= 0 and os.lseek(descriptor, last, os.SEEK_HOLE) == last
-    finally:
-        os.lseek(descriptor, 0, os.SEEK_SET)
-
-
 def fate(folder: Path | None, film: Film, copy: Path) -> Literal["stands", "grown", "lost"]:
     """What its file says of a copy that has waited. One is lost if it may be an aborted one."""
     with suppress(OSError):

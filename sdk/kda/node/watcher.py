@@ -117,10 +117,10 @@ class Watcher:
                 return
             if shortage := self._intake.shortage():
                 raise shortage
-            signs = unfinished.ends_in_zeros(file.fileno()), self._intake.queue.has_taken(label)
-            doubtful = any(signs)
-            if writer is False:
-                doubtful = all(signs) or unfinished.ends_unwritten(file.fileno())
+            # Zeros count in a closed file too, as a writer may close it between two pieces.
+            doubtful = unfinished.ends_in_zeros(file.fileno()) or (
+                writer is not False and self._intake.queue.has_taken(label)
+            )
             with self._intake.begin("watch") as upload:
                 try:
                     upload.expect(os.fstat(file.fileno()).st_size)

@@ -200,8 +200,7 @@ def test_a_half_written_copy_is_not_graded_once_its_wait_is_over(
     make_intake, start_node, folder, event, outcomes
 ):
     intake, whole, path = make_intake(incomplete_seconds=0), dicom_bytes(film(7)), folder / "a.dcm"
-    path.write_bytes(whole[:-5000])
-    os.truncate(path, len(whole))
+    path.write_bytes(whole[:-5000] + bytes(5000))
     Watcher(intake, folder).step()
     assert len(intake.queue.postponed()) == 1
     intake.state.close()
@@ -221,8 +220,7 @@ def test_a_half_written_copy_is_not_graded_once_its_wait_is_over(
     assert list(found().values()) == outcomes
 
 
-def test_a_film_that_truly_ends_in_zeros_is_graded_after_its_wait(start_node, folder, monkeypatch):
-    monkeypatch.setattr(unfinished, "has_writer", lambda _: None)
+def test_a_film_that_truly_ends_in_zeros_is_graded_after_its_wait(start_node, folder):
     node = start_node(watch=folder, incomplete_seconds=0.5)
     (folder / "a.dcm").write_bytes(dicom_bytes(film(7, DataSetTrailingPadding=bytes(5000))))
     (report,) = until(lambda: reports(node.settings.out))
