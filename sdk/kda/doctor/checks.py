@@ -24,7 +24,7 @@ def examine(
     Args:
         model: A file from `kda export`. None is the bundled model.
         provider: As in `Grader`. One that is named and does not start is a fault.
-        load_extras: Also import each installed extra, which takes seconds.
+        load_extras: If all else is sound, import each installed extra, which takes seconds.
     """
     checks: dict[str, Callable[[], Finding]] = {
         "system": _system,
@@ -34,10 +34,12 @@ def examine(
         "decoders": _decoders,
         "model": partial(_model, model, provider),
         "locator": _locator,
-        **{name: partial(packages.extra, name, load=load_extras) for name in extras.EXTRAS},
-        "folders": _folders,
     }
-    return Checkup({name: _run(check) for name, check in checks.items()})
+    found = {name: _run(check) for name, check in checks.items()}
+    # The extras build on the same libraries, so they would only repeat a fault.
+    load = load_extras and Checkup(found).ok
+    found |= {name: _run(partial(packages.extra, name, load=load)) for name in extras.EXTRAS}
+    return Checkup(found | {"folders": _run(_folders)})
 
 
 def _run(check: Callable[[], Finding]) -> Finding:
