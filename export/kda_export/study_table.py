@@ -87,7 +87,8 @@ def tabulate(
     """Summarise each method's runs, which are given in one order of seeds."""
     figure = metrics.leading(ordinal)
     whole, runs = _size(runs), _on_common_samples(runs)
-    scope: Row = {"split": split, "images": _size(runs), "left_out": whole - _size(runs)}
+    scored = _size(runs)
+    scope: Row = {"split": split, "images": scored, "left_out": whole - scored}
     metric, baseline = metrics.METRICS[figure], next(iter(runs.values()))
     rows = []
     for method, every in runs.items():

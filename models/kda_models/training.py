@@ -180,10 +180,12 @@ def _launch(
         raise UsageError(f"The method {method} needs ordered classes; pass --task ordinal.")
     recipe = make_recipe(recipe)
     check_switches(recipe, method, first.task)
+    earlier = None if start in (None, BUNDLED) else Run.open(start)
     if first.task != "knee":
-        recipe = replace(recipe, size=_size(recipe, start))
-        recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, start))
-    if recipe.preprocessing.locate and _lacked_locator(start):
+        recipe = replace(recipe, size=_size(recipe, earlier))
+        recipe = for_task(recipe, first.task, len(first.classes), colour=_in_colour(first, earlier))
+    # The locator is not turned off to match, since the new set may be of whole films.
+    if recipe.preprocessing.locate and earlier and not earlier.settings.preprocessing.locate:
         console.print(
             f"{start} was trained without the locator, which this run uses; "
             "pass --no-locate to crop as it did."
@@ -204,7 +206,7 @@ def _launch(
         start=_place(start),
         teacher=_place(teacher),
         weights=weights,
-        surroundings=bool(recipe.surroundings) and (many_labels or _sees_surroundings(start)),
+        surroundings=bool(recipe.surroundings) and (many_labels or _sees_surroundings(earlier)),
     )
     with distributed.joined():
         run, settings = distributed.by_leader(lambda: Run.place(settings, out))
@@ -215,33 +217,27 @@ def _launch(
     return run
 
 
-def _lacked_locator(start: Folder | None) -> bool:
-    """It is not inherited, since the new set may be of whole films."""
-    return start not in (None, BUNDLED) and not Run.open(start).settings.preprocessing.locate
-
-
-def _size(recipe: Recipe, start: Folder | None) -> int:
+def _size(recipe: Recipe, start: Run | None) -> int:
     """The starting run's. At another size it would grade wrongly, and any change seem a gain."""
-    if start in (None, BUNDLED):
+    if start is None:
         return recipe.size
-    size = Run.open(start).settings.recipe.size
+    size = start.settings.recipe.size
     if recipe.size not in (size, RECIPES.get(recipe.name, FAST).size):
         raise UsageError(f"The starting model takes pictures of {size} pixels; leave out --size.")
     return size
 
 
-def _in_colour(labelled: LabelledSet, start: Folder | None) -> bool:
+def _in_colour(labelled: LabelledSet, start: Run | None) -> bool:
     """As the starting run, or else as any of a few of the set's images."""
-    if start not in (None, BUNDLED):
-        return Run.open(start).settings.recipe.preprocessing.colour
+    if start is not None:
+        return start.settings.recipe.preprocessing.colour
     paths = [one.path for one in labelled.samples if one.split == "train"] or labelled.pool
     return any(map(is_colour, paths[:: len(paths) // _COLOUR_SAMPLE + 1]))
 
 
-def _sees_surroundings(start: Folder | None) -> bool:
-    if start in (None, BUNDLED):
+def _sees_surroundings(run: Run | None) -> bool:
+    if run is None:
         return False
-    run = Run.open(start)
     # A run that did not help keeps its starting network.
     return run.settings.surroundings and run.trained().network.wide is not None
 

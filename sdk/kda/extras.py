@@ -19,7 +19,7 @@ from kda.errors import ExtraError
 DISTRIBUTION = "kda-sdk"
 EXTRAS = ("report", "serve", "train")
 
-_BROUGHT_BY = {"sklearn": "scikit-learn", "starlette": "fastapi", "onnx_ir": "onnxscript"}
+_BROUGHT_BY = {"starlette": "fastapi", "onnx_ir": "onnxscript"}
 
 
 def requirements(extra: str | None = None) -> dict[str, str]:
@@ -73,9 +73,8 @@ def needing(*extras: str) -> Iterator[None]:
         if isinstance(error, ExtraError) and error.extra in extras:
             raise
         module = str(error.name).partition(".")[0]
-        package = _BROUGHT_BY.get(module, module.replace("_", "-"))
         for extra in extras:
-            if package in requirements(extra):
+            if _BROUGHT_BY.get(module, module) in map(module_of, requirements(extra)):
                 raise ExtraError(extra, install_command(extra), module) from None
         raise
 

@@ -137,10 +137,14 @@ class _RowReader:
             self._roles.pop("grade", None)
         self._matcher = FilmMatcher(table.parent)
         self._visit: dict[str, int] = {}
-        if clinical and not self._names_files(header, rows):
+        file = self._roles.get("file")
+        people = file is not None and _may_name_people(header, rows, file, finder)
+        numbered = "patient" in self._roles or headers.columns_for("accession", header)
+        # Beside a patient's number, `name` is the patient's unless some file is called so.
+        if clinical and (file is None or (people and numbered)):
             self._roles.pop("file", None)
             self._visit = headers.visit_roles(header)
-        elif "file" in self._roles and _may_name_people(header, rows, self._roles["file"], finder):
+        elif people:
             raise ValueError(
                 f"nothing under '{header[self._roles['file']]}' names an image in or below "
                 f"{table.parent}; add a column 'file' or 'patient ID'"
@@ -216,13 +220,6 @@ class _RowReader:
                 )
             message = f"In {self.listing.source}, {both}; the second is not used."
             self.listing.warnings.append(Problem("layout", message))
-
-    def _names_files(self, header: Sequence[str], rows: Sequence[Row]) -> bool:
-        """Beside a patient's number, `name` is the patient's unless some file is called so."""
-        if "file" not in self._roles:
-            return False
-        numbered = "patient" in self._roles or headers.columns_for("accession", header)
-        return not (numbered and _may_name_people(header, rows, self._roles["file"], self._finder))
 
     def _knees(self, cells: Sequence[str]) -> list[dict[str, str]]:
         """What a row says of each knee, by role."""

@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kda import marks
@@ -57,8 +57,8 @@ class Watcher:
             if one not in self._taken and one not in self._oversize
         }
         held = {film.label: film for film in self._intake.queue.postponed()}
-        if held:
-            self._vouch(held, (files[one] for one in self._taken.intersection(files)))
+        for waiting in held.values():
+            self._vouch(waiting)
         for signature, since in self._first_seen.items():
             with self._counting_faults():
                 if film := held.get(self._label(files[signature])):
@@ -88,15 +88,14 @@ class Watcher:
     def _label(self, path: Path) -> str:
         return json.dumps(path.relative_to(self._folder).as_posix())
 
-    def _vouch(self, held: dict[str, Film], unchanged: Iterable[Path]) -> None:
-        """Clear each copy whose file has stood for its whole wait, and may now go."""
-        ripe = {
-            self._folder / json.loads(label): film
-            for label, film in held.items()
-            if film.due <= time.time() and film.finished is None
-        }
-        for path in ripe.keys() & unchanged:
-            self._intake.queue.postpone(ripe[path], 0)
+    def _vouch(self, film: Film) -> None:
+        """Clear a copy whose file has stood for its whole wait, and may now go."""
+        if film.due > time.time() or film.finished is not None:
+            return
+        path = self._folder / json.loads(film.label)
+        with suppress(OSError):
+            if _signature(path, path.stat()) in self._taken:
+                self._intake.queue.postpone(film, 0)
 
     def _withdraw(self, film: Film, path: Path) -> None:
         """Drop a copy that waits, if its file has changed only by being written further."""
