@@ -69,6 +69,17 @@ def finding(grader, films, split):
     show("mexp1 two-knee images: both found", (len(r.knees) == 2 for r in grader.grade_many(pairs)))
 
 
+def siding(grader, split):
+    samples = load_set("kneekl").select(split)
+    crops = {(one.patient, one.side): np.pad(cv2.imread(str(one.path), 0), 30) for one in samples}
+    patients = sorted({one.patient for one in samples})
+    for name, step in ("as they are", 1), ("one mirrored", -1):
+        films = (np.hstack([crops[n, "right"], crops[n, "left"][:, ::step]]) for n in patients)
+        found = ([knee.side for knee in result.knees] for result in grader.grade_many(films))
+        sided = (sides == ["right", "left"] for sides in found if len(sides) == 2)
+        show(f"A KneeKL patient's knees side by side, {name}: given sides", sided)
+
+
 def refusing(grader, folder, trained_on=lambda path: False):
     for kind in KINDS:
         paths = [path for path in walk([folder / kind]) if not trained_on(path)]
@@ -119,6 +130,7 @@ def main():
     grader = kda.Grader(options.model)
 
     finding(grader, options.films, options.split)
+    siding(grader, options.split)
     if options.split == "test":
         others = grader.grade_many(walk([options.films / "frontal-other"]))
         show("Whole films of other sources: graded", (one.status == "graded" for one in others))

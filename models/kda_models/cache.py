@@ -52,6 +52,7 @@ class CachedImage(BaseModel):
 _INDEX = TypeAdapter(list[CachedImage])
 _CROPPING_CODE = (
     "crops",
+    "edges",
     "fingerprints",
     "legibility",
     "locator",

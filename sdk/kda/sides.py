@@ -3,15 +3,22 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, Protocol
 
+import cv2
+import numpy as np
+
+from kda.edges import band
 from kda.errors import RefusalError
 from kda.locator import Joint
 from kda.reading import Radiograph
-from kda.windows import Box
+from kda.windows import Box, cut
 
 Side = Literal["left", "right", "unknown"]
 
 _MOST_SIZE_RATIO = 1.4
 """Past it, one is a thumbnail or another film. In 188 public pairs the ratio is 1.2 at most."""
+_SAME_WAY = 0.05
+"""How much better two outlines fit unmirrored than mirrored, from which they are no pair."""
+_OUTLINE, _SHIFT = 48, 3
 
 
 class _Sided(Protocol):
@@ -40,9 +47,22 @@ def sides_of(film: Radiograph, joints: Sequence[Joint]) -> list[Side]:
     # A tag that names one side agrees only if the other knee merely intrudes at the edge.
     whole = [side for side, joint in zip(sides, joints, strict=True) if joint.cut_off < 0.5]
     agrees = film.laterality in (None, "both") or whole == [film.laterality]
-    if side_by_side and alike and agrees and not film.laterality_conflict:
+    pair = side_by_side and alike and agrees and not film.laterality_conflict
+    if pair and (film.laterality or len(whole) < 2 or not _face_one_way(film, first, second)):
         return sides
     return ["unknown", "unknown"]
+
+
+def _face_one_way(film: Radiograph, *joints: Joint) -> bool:
+    """A person's knees mirror each other. Two panes of one knee, as in a screenshot, do not."""
+    views = (cut(film, joint.frame(film.aspect), (_OUTLINE, _OUTLINE))[0] for joint in joints)
+    first, second = (band(view.astype(np.float32), 1.5, 5, 4) for view in views)
+    centre = second[_SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
+    plain, mirrored = (
+        cv2.matchTemplate(first, one, cv2.TM_CCOEFF_NORMED).max()
+        for one in (centre, cv2.flip(centre, 1))
+    )
+    return bool(plain - mirrored > _SAME_WAY)
 
 
 def is_bilateral(film: Radiograph, boxes: Iterable[Box]) -> bool:

@@ -127,6 +127,21 @@ def test_two_knees_get_a_side_each_and_three_are_refused(grader, film):
     assert "3 knees" in grader.grade(np.hstack([film] * 3)).reason
 
 
+@pytest.mark.parametrize("name", ["film000", "film010", "film020"])
+def test_two_panes_of_one_knee_get_no_sides_unless_the_tags_say_both(grader, real_data, name):
+    film = cv2.imread(str(real_data / f"films/frontal/{name}.jpg"), 0)
+    turn = cv2.getRotationMatrix2D((film.shape[1] / 2, len(film) / 2), 4, 0.93)
+    other = cv2.warpAffine((255 * (film / 255) ** 0.7).astype(np.uint8), turn, film.shape[::-1])
+
+    def sides(picture):
+        return [knee.side for knee in grader.grade(picture).knees if knee.grade is not None]
+
+    panes = np.hstack([film, other])
+    assert sides(panes) == ["unknown", "unknown"]
+    assert sides(dicom_dataset(panes, ImageLaterality="B")) == ["right", "left"]
+    assert sides(np.hstack([film, other[:, ::-1]])) == ["right", "left"]
+
+
 def test_a_prosthesis_refuses_that_knee_only(grader, film, replaced):
     result = grader.grade(np.hstack([replaced, film]))
 

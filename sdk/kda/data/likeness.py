@@ -1,17 +1,13 @@
 """How alike two radiographs are, at three levels of cost.
 
 All knees share an outline, so the outline only nominates and aligns a pair. The verdict rests
-on fine bone texture, which two exposures do not share. Local contrast is divided out
-throughout, so that a change of window matters little.
+on fine bone texture, which two exposures do not share.
 """
-
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-Plane = NDArray[Any]
+from kda.edges import Plane, band, even
 
 THUMBNAIL_SIZE = (200, 108)
 OUTLINE_SIZE = (100, 54)
@@ -29,7 +25,7 @@ _ALIGNMENT_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-3)
 def outline(thumbnail: Plane) -> Plane:
     """The edges of a thumbnail, at `OUTLINE_SIZE`."""
     small = cv2.resize(thumbnail.astype(np.float32), OUTLINE_SIZE, interpolation=cv2.INTER_AREA)
-    return _band(small, 0.7, 2, 4)
+    return band(small, 0.7, 2, 4)
 
 
 def descriptor(edges: Plane) -> Plane:
@@ -60,7 +56,7 @@ def same_texture(first: Plane, second: Plane, mirrored: bool, corner: tuple[int,
     warp: Plane = np.array([[1, 0, 2 * corner[0]], [0, 1, 2 * corner[1]]], np.float32)
     try:
         _, warp = cv2.findTransformECC(
-            _band(centre, 1.4, 4, 8), _band(first, 1.4, 4, 8), warp, cv2.MOTION_AFFINE,
+            band(centre, 1.4, 4, 8), band(first, 1.4, 4, 8), warp, cv2.MOTION_AFFINE,
             _ALIGNMENT_STOP,
         )  # fmt: skip
     except cv2.error:  # It did not converge.
@@ -80,18 +76,6 @@ def _facing(plane: Plane, mirrored: bool) -> Plane:
     return np.ascontiguousarray(plane[:, ::-1] if mirrored else plane, np.float32)
 
 
-def _band(plane: Plane, fine: float, coarse: float, local: float) -> Plane:
-    """The detail between two Gaussian scales, divided by its strength at a third."""
-    detail = cv2.GaussianBlur(plane, (0, 0), fine) - cv2.GaussianBlur(plane, (0, 0), coarse)
-    return _even(detail, local)
-
-
 def _texture(plane: Plane) -> Plane:
     # The mixed derivative is blind to the long straight edges of shafts and collimators.
-    return _even(cv2.Sobel(cv2.GaussianBlur(plane, (0, 0), 0.9), -1, 1, 1), 3)
-
-
-def _even(detail: Plane, local: float) -> Plane:
-    strength = np.sqrt(cv2.GaussianBlur(detail * detail, (0, 0), local))
-    evened: Plane = detail / (strength + 0.2 * strength.mean() + 1e-3)
-    return evened
+    return even(cv2.Sobel(cv2.GaussianBlur(plane, (0, 0), 0.9), -1, 1, 1), 3)

@@ -16,8 +16,8 @@ import cv2
 import numpy as np
 
 from kda.data import likeness
-from kda.data.likeness import Plane
 from kda.data.splits import join, swamps
+from kda.edges import Plane
 from kda.errors import ImageError
 from kda.files import cache_folder, write_text
 from kda.parallel import ordered_map, usable_cpus
