@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -12,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from kda.reading import Radiograph
 from kda.reading.resampling import resize
 from kda.results import Evidence, Knee, Result
-from kda.windows import turned
+from kda.windows import Box, turned
 from kda.wording import answer, doubt, subject
 
 LONGEST_SIDE = 1024
@@ -21,7 +22,6 @@ REFUSED = (255, 110, 110)
 
 _TEXT_SIZE = 22
 _PAD = 6
-_LABEL_SIZE = (290, 40)
 _OPACITY = 0.5
 _NOTICE = "For research only."
 
@@ -46,20 +46,19 @@ def draw(film: Radiograph, result: Result) -> NDArray[np.uint8]:
     boxes = [(knee, (zoom * knee.box).round().astype(int).tolist()) for knee in result.knees]
     for knee, (x0, y0, x1, y1) in boxes:
         pen.rectangle((x0, y0, max(x1 - 1, x0), max(y1 - 1, y0)), outline=_colour(knee), width=3)
-    taken = -math.inf
-    for knee, (x0, y0, _, y1) in boxes:
-        # On a long-leg film the knees are too close for two labels in one row.
-        crowded = min(x0, size[0] - _LABEL_SIZE[0]) < taken
-        corner = (x0, min(y1 + _LABEL_SIZE[1], size[1])) if crowded else (x0, y0)
-        _write(pen, size, f"{_name(knee)}: {answer(knee)}", corner, _colour(knee))
-        taken = x0 + _LABEL_SIZE[0]
     notes = [f"{_name(knee)} refused. {knee.reason}" for knee in result.knees if knee.reason]
     if result.reason and not notes:
         notes = [f"Not graded. {result.reason}"]
     notes += [
         f"{_name(knee)} needs review: {doubt(knee)}." for knee in result.knees if knee.needs_review
     ]
-    _write(pen, size, "\n".join([*notes, _NOTICE]), (0, size[1]), REFUSED if notes else GRADED)
+    footer = _Plate(pen, size, "\n".join([*notes, _NOTICE]))
+    plates = [footer.at(0, size[1])]
+    footer.write(plates[0], REFUSED if notes else GRADED)
+    for knee, box in boxes:
+        label = _Plate(pen, size, f"{_name(knee)}: {answer(knee)}")
+        plates.append(label.beside(box, [*plates, *(one for _, one in boxes if one is not box)]))
+        label.write(plates[-1], _colour(knee))
     return np.array(picture)
 
 
@@ -116,19 +115,32 @@ def _colour(knee: Knee) -> tuple[int, int, int]:
     return REFUSED if knee.grade is None else GRADED
 
 
-def _write(
-    pen: ImageDraw.ImageDraw,
-    size: tuple[int, int],
-    text: str,
-    corner: tuple[int, int],
-    colour: tuple[int, int, int],
-) -> None:
-    """Write on a dark plate whose lower left is at `corner`, or as near as the picture allows."""
-    font = ImageFont.load_default(_TEXT_SIZE)
-    columns = max(int((size[0] - 2 * _PAD) / (0.55 * _TEXT_SIZE)), 1)
-    text = "\n".join(textwrap.fill(line, columns) for line in text.splitlines())
-    _, _, right, bottom = pen.multiline_textbbox((0, 0), text, font)
-    width, height = right + 2 * _PAD, bottom + 2 * _PAD
-    x, y = max(min(corner[0], size[0] - width), 0), max(corner[1] - height, 0)
-    pen.rectangle((x, y, x + width, y + height), fill=(0, 0, 0, 200))
-    pen.multiline_text((x + _PAD, y + _PAD), text, colour, font)
+class _Plate:
+    """Text on a dark plate, wrapped to fit a picture of `size`."""
+
+    def __init__(self, pen: ImageDraw.ImageDraw, size: tuple[int, int], text: str) -> None:
+        self._pen, self._size, self._font = pen, size, ImageFont.load_default(_TEXT_SIZE)
+        columns = max(int((size[0] - 2 * _PAD) / (0.55 * _TEXT_SIZE)), 1)
+        self._text = "\n".join(textwrap.fill(line, columns) for line in text.splitlines())
+        _, _, right, bottom = pen.multiline_textbbox((0, 0), self._text, self._font)
+        self._width, self._height = int(right) + 2 * _PAD, int(bottom) + 2 * _PAD
+
+    def at(self, x: int, y: int) -> Box:
+        """Its place with the upper left at (x, y), or as near as the picture allows."""
+        x = max(min(x, self._size[0] - self._width), 0)
+        y = max(min(y, self._size[1] - self._height), 0)
+        return x, y, x + self._width, y + self._height
+
+    def beside(self, box: Box, others: Sequence[Box]) -> Box:
+        """Its place on a knee's box that keeps clearest of the other knee and of other text."""
+        x0, y0, _, y1 = box
+        places = (self.at(x0, y) for y in (y0 - self._height, y1, y0))
+        return min(places, key=lambda place: sum(_shared(place, other) for other in others))
+
+    def write(self, place: Box, colour: tuple[int, int, int]) -> None:
+        self._pen.rectangle(place, fill=(0, 0, 0, 200))
+        self._pen.multiline_text((place[0] + _PAD, place[1] + _PAD), self._text, colour, self._font)
+
+
+def _shared(one: Box, other: Box) -> int:
+    return math.prod(max(min(one[n + 2], other[n + 2]) - max(one[n], other[n]), 0) for n in (0, 1))

@@ -83,6 +83,22 @@ def test_close_knees_keep_both_labels_readable():
     assert (both[:400] == alone[:400]).all() and (both[502:540] != alone[502:540]).any()
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_stacked_knees_each_keep_their_label(order):
+    upper, lower = (graded((100, y, 300, y + 200)).knees[0] for y in (200, 420))
+
+    def rows_of_label(changed):
+        knees = [replace(one, grade=0) if one is changed else one for one in (upper, lower)]
+        before, after = (
+            overlay.draw(film(512, 1024), Result("film", "graded", None, tuple(some[::order])))
+            for some in ([upper, lower], knees)
+        )
+        return np.flatnonzero((before != after).any(axis=(1, 2)))
+
+    assert rows_of_label(upper).max() <= 200
+    assert rows_of_label(lower).min() >= 420
+
+
 def test_sides_grades_and_reasons_are_written_but_no_name():
     result = graded()
     plain = overlay.draw(film(), result)
