@@ -1,14 +1,19 @@
 """Serving the HTTP routes on a thread."""
 
 import asyncio
+import logging
 import socket
+import ssl
 import threading
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from kda.node import faults
 from kda.node.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 
 class WebServer:
@@ -29,7 +34,9 @@ class WebServer:
             timeout_graceful_shutdown=2,
         )
         config.load()
-        config.ssl = settings.http_tls.context(listening=True) if settings.http_tls else None
+        if settings.http_tls:
+            config.ssl = settings.http_tls.context(listening=True)
+            config.ssl.sslobject_class = _Handshaker
         family = socket.AF_INET6 if ":" in settings.http_host else socket.AF_INET
         listener = socket.create_server((settings.http_host, settings.http_port), family=family)
         self.port = int(listener.getsockname()[1])
@@ -43,6 +50,18 @@ class WebServer:
         self._thread.join()
 
 
+class _Handshaker(ssl.SSLObject):
+    """asyncio drops a client whose handshake fails, and says nothing."""
+
+    def do_handshake(self) -> None:
+        try:
+            super().do_handshake()
+        except ssl.SSLError as error:
+            if error.errno == ssl.SSL_ERROR_SSL:
+                _log.warning("An HTTP connection failed. %s", faults.describe(error))
+            raise
+
+
 def _impatient(seconds: float) -> type[H11Protocol]:
     """uvicorn waits for ever for a request's head, so silent peers could hold every connection."""
 
@@ -53,7 +72,8 @@ def _impatient(seconds: float) -> type[H11Protocol]:
 
         def _check(self, earlier: object) -> None:
             if self.cycle is earlier and (self.cycle is None or self.cycle.response_complete):
-                self.transport.close()
+                # An orderly close would wait for a silent peer to end TLS.
+                self.transport.abort()
             elif not self.transport.is_closing():
                 self.loop.call_later(seconds, self._check, self.cycle)
 

@@ -152,6 +152,24 @@ def test_with_a_token_every_route_needs_it_over_tls(serve, tmp_path, tls):
     assert client.post("/grade", content=b"x", headers=headers).status_code == 202
 
 
+def test_a_failed_handshake_is_logged_with_its_cause(serve, tls, caplog):
+    anonymous = Tls(authority=tls["authority"]).context(listening=False)
+    _, client = serve("https", anonymous, http_tls=tls)
+    with pytest.raises(httpx.TransportError):
+        client.get("/health")
+    assert "TLS failed: peer did not return a certificate" in caplog.text
+
+
+def test_a_peer_that_is_silent_after_its_handshake_is_cut_off(serve, tls, caplog):
+    trust = Tls(**tls).context(listening=False)
+    _, client = serve("https", trust, http_tls=tls, max_http_connections=1, idle_seconds=1)
+    plain = socket.create_connection((HOST, client.base_url.port), PATIENCE)
+    with trust.wrap_socket(plain, server_hostname=HOST) as peer:
+        assert peer.recv(1) == b""
+        assert client.get("/health").status_code == 200
+    assert "TLS failed" not in caplog.text
+
+
 @pytest.fixture(scope="module")
 def drifting(node):
     """One film thirty times over, which no card's grade mix resembles, and then a refusal."""
