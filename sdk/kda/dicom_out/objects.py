@@ -34,12 +34,16 @@ class Objects:
         datasets: By file suffix: ".sr.dcm", and ".sc.dcm" if the pixels could be read.
         reason: Why there are no objects.
         exposure: As `name`, but whatever the series and the patient's details beyond the ID.
+        image: The same for the same UIDs and pixels, whatever is said of them.
+        content: The `name` that these objects would have if they followed no other.
     """
 
     name: str | None = None
     datasets: dict[str, Dataset] = field(default_factory=dict, repr=False)
     reason: str | None = None
     exposure: str = ""
+    image: str = ""
+    content: str = ""
 
     def save(self, suffix: str, path: Path) -> None:
         """Write one object as a DICOM file."""
@@ -58,24 +62,35 @@ class Written:
 
 
 def build(
-    origin: Origin | None, film: Radiograph | None, result: Result, grader: Grader
+    origin: Origin | None,
+    film: Radiograph | None,
+    result: Result,
+    grader: Grader,
+    *,
+    follows: str = "",
 ) -> Objects:
-    """Build the objects. `origin` is None for an input that is not DICOM, `film` if unreadable."""
+    """Build the objects. `origin` is None for an input that is not DICOM, `film` if unreadable.
+
+    `follows` names a later result that these objects are to outdate, and gives them new UIDs.
+    """
     require_knee_model(grader.card)
     if origin is None:
         return Objects(reason=NOT_DICOM)
     if reason := _obstacle(origin, film):
         return Objects(reason=reason)
-    exposure = _exposure(origin, film, result, grader)
-    details = [*map(origin.subject.get, _IDENTITY), *filter(None, [result.reason])]
-    name = marks.digest(exposure, origin.series, details)
+    # Decoded pixels count: a transcoded resend is the same film, and a reused UID is not.
+    pixels = _checksum(film) if film else None
+    exposure = _exposure(origin, pixels, result, grader)
+    said = marks.digest(exposure, origin.series, _details(origin, film, result))
+    name = marks.digest(said, follows) if follows else said
     with quietly():
         content = report.content(name, origin, result, grader.card, grader.sha256)[0]
         datasets = {".sr.dcm": instances.structured_report(name, origin, content, grader)}
         if film is not None:
             drawn, side = picture.draw(film, result), picture.laterality(film, result)
             datasets[".sc.dcm"] = instances.secondary_capture(name, origin, drawn, side, grader)
-    return Objects(name, datasets, exposure=exposure)
+    image = marks.digest(origin.study, origin.instance, pixels)
+    return Objects(name, datasets, exposure=exposure, image=image, content=said)
 
 
 def write_objects(
@@ -126,17 +141,23 @@ def _obstacle(origin: Origin, film: Radiograph | None) -> str | None:
     return None
 
 
-def _exposure(origin: Origin, film: Radiograph | None, result: Result, grader: Grader) -> str:
-    """Decoded pixels count: a transcoded resend is the same film, and a reused UID is not."""
+def _exposure(origin: Origin, pixels: int | None, result: Result, grader: Grader) -> str:
     return marks.digest(
         origin.study,
         origin.instance,
         origin.subject["PatientID"],
-        film and _checksum(film),
+        pixels,
         grader.sha256,
         result.status,
         [(knee.side, knee.grade) for knee in result.knees],
     )
+
+
+def _details(origin: Origin, film: Radiograph | None, result: Result) -> list[object]:
+    """What else the objects say that a film sent again may change."""
+    side = film.laterality if film and not result.knees else None
+    doubts = [(knee.grade_range, knee.needs_review) for knee in result.knees if knee.candidates]
+    return [*map(origin.subject.get, _IDENTITY), *filter(None, [result.reason, side, doubts])]
 
 
 def _checksum(film: Radiograph) -> int:

@@ -6,7 +6,7 @@ import uuid
 
 from kda import marks
 from kda.errors import KdaError
-from kda.node import audit, models, reports, retention, unfinished
+from kda.node import audit, editions, models, reports, retention, unfinished
 from kda.node.disk import sync
 from kda.node.intake import Intake
 from kda.node.messages import Job, Loaded, Outcome
@@ -42,7 +42,7 @@ class Grading:
                 self._queue.give_back(film)
         return 0
 
-    def _grade(self, film: Film) -> None:
+    def _grade(self, film: Film, follows: str = "") -> None:
         path = models.current(self._state)
         model = self._supervisor.load(path)
         patience = film.received + self._settings.incomplete_seconds
@@ -51,6 +51,7 @@ class Grading:
             sha256=film.sha256,
             label=film.label,
             replaced=self._queue.replaced(film),
+            follows=follows,
             stem=self._state.results / uuid.uuid4().hex,
             patient=film.channel == "watch"
             and (time.time() < patience or self._queue.superseded(film)),
@@ -93,13 +94,23 @@ class Grading:
     def _commit(
         self, film: Film, job: Job, outcome: Outcome, model: Loaded, *, aside: bool = False
     ) -> None:
-        if self._queue.known(outcome.exposure):
-            outcome = outcome.model_copy(update={"name": outcome.exposure})
+        name, latest = outcome.name, editions.latest(self._state, outcome.image)
+        first_try = not job.follows
+        if first_try and self._queue.known(outcome.exposure):
+            name = outcome.exposure
+        if latest and latest.content == outcome.content:
+            name = latest.result
+        elif latest and film.received > latest.received and self._queue.known(name) and first_try:
+            # A correction is undone. A film that came before it was only overtaken.
+            retention.delete_files(self._state, job.stem.name)
+            return self._grade(film, follows=latest.result)
+        outcome = outcome.model_copy(update={"name": name})
         status = "duplicate" if self._queue.known(outcome.name) else outcome.report["status"]
         # Before the commit, so that a kill can repeat a line but never lose one.
         self._record(film, model, "set aside" if aside else status, result=outcome.name)
         if not self._queue.finish(film, outcome, job.stem.name, aside=aside):
             retention.delete_files(self._state, job.stem.name)
+        return None
 
     def _record(self, film: Film, model: Loaded, outcome: str, **more: str) -> None:
         audit.record(

@@ -30,6 +30,7 @@ class Job(_Message):
     Attributes:
         label: A watched file's name as JSON, else "".
         replaced: As from `Queue.replaced`.
+        follows: As in `kda.dicom_out.objects.build`.
         stem: Where to write, before the suffix.
         patient: Give no result if the film looks cut short, as it may still be growing.
     """
@@ -38,6 +39,7 @@ class Job(_Message):
     sha256: str
     label: str
     replaced: str = ""
+    follows: str = ""
     stem: Path
     patient: bool
 
@@ -53,7 +55,8 @@ class Request(_Message):
 class Outcome(_Message):
     """A result whose files are on disk. Its fields are those of the table `results`.
 
-    `exposure` is the name under which a state from before 0.7.0 would hold it.
+    `exposure` is the name under which a state from before 0.7.0 would hold it. `image` and
+    `content` are as in `kda.dicom_out.objects.Objects`.
     """
 
     name: str
@@ -62,6 +65,8 @@ class Outcome(_Message):
     scanner: str = ""
     shifts: bytes = b""
     exposure: str = ""
+    image: str = ""
+    content: str = ""
 
 
 class Loaded(_Message):

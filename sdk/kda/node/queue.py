@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from kda.node import outbox, reports
+from kda.node import editions, outbox, reports
 from kda.node.messages import Outcome
 from kda.node.state import State
 
@@ -130,6 +130,7 @@ class Queue:
                 "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, outcome.scanner, json.dumps(report), json.dumps(grades), outcome.shifts),
             ).rowcount
+            editions.note(db, outcome, film.received, new=bool(new))
             outbox.post(db, outcome.name, outcome.suffixes, self._targets)
             _leave(db, film, "aside" if aside else "done", outcome.name)
         return bool(new)

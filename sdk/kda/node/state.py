@@ -58,6 +58,13 @@ CREATE TABLE IF NOT EXISTS deliveries (
     PRIMARY KEY (result, suffix, target)
 );
 CREATE INDEX IF NOT EXISTS outbox ON deliveries (target, due) WHERE due IS NOT NULL;
+CREATE TABLE IF NOT EXISTS editions (
+    image TEXT PRIMARY KEY,   -- a hash of a film's UIDs and pixels
+    content TEXT NOT NULL,    -- one of what its latest result says
+    result TEXT NOT NULL REFERENCES results ON DELETE CASCADE,
+    received REAL NOT NULL
+);
+CREATE INDEX IF NOT EXISTS editions_by_result ON editions (result);
 CREATE TABLE IF NOT EXISTS watched (signature TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS models (
     position INTEGER PRIMARY KEY,  -- the last is in use

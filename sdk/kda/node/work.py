@@ -47,7 +47,7 @@ def _may_grow(data: bytes, origin: Origin | None, error: ImageError) -> bool:
 def _write(
     job: Job, grader: Grader, origin: Origin | None, film: Radiograph | None, result: Result
 ) -> Outcome:
-    objects = build(origin, film, result, grader)
+    objects = build(origin, film, result, grader, follows=job.follows)
     # A file's name, and what it held before, are all that tell two equal pictures apart.
     place = job.label + job.replaced
     name = objects.name or marks.digest(job.sha256, place, grader.sha256, result.reason)
@@ -62,6 +62,8 @@ def _write(
     return Outcome(
         name=name,
         exposure=objects.exposure,
+        image=objects.image,
+        content=objects.content,
         suffixes=(".json", *objects.datasets),
         report=report,
         scanner=origin.scanner if origin else "",

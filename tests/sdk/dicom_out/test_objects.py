@@ -303,6 +303,17 @@ def test_a_corrected_film_gets_a_new_result(write, keyword, value):
     assert not set(first) & set(write(dataset).paths)
 
 
+def test_another_range_flag_or_refused_side_gets_a_new_result(write):
+    dataset = film()
+    doubts = ((3,), False), ((2, 3), False), ((2, 3), True)
+    knees = [replace(LEFT, candidates=some, needs_review=flag) for some, flag in doubts]
+    assert len({write(dataset, replace(GRADED, knees=(one,))).paths for one in knees}) == 3
+    dataset.Laterality = "L"
+    first = write(dataset, REFUSED).paths
+    dataset.Laterality = "R"
+    assert write(dataset, REFUSED).paths != first
+
+
 def test_its_own_capture_is_known_by_either_mark(write, tmp_path, grader):
     path = write(film()).paths[1]
     for keyword, value in (("Manufacturer", "Router"), ("SOPInstanceUID", "1.2.3")):

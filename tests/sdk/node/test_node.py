@@ -2,6 +2,7 @@ import hashlib
 import json
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -12,6 +13,7 @@ from pydicom import dcmread, uid
 from kda import ModelError, UsageError
 from kda.node import process, retry, roll_back, switch_model
 from kda.node.intake import DiskFullError
+from kda.node.queue import Queue
 from tests.dicom_files import dicom_bytes, dicom_dataset
 from tests.sdk.node.making import accept, audit_log, edited_model, film, knee, reports
 from tests.sdk.node.peers import HOST, PATIENCE, store, until
@@ -55,6 +57,34 @@ def test_a_reused_uid_with_other_pixels_gets_its_own_result(node):
     second = film(6, SOPInstanceUID=first.SOPInstanceUID, StudyInstanceUID=first.StudyInstanceUID)
     store(node.dicom_port, first, second)
     assert len({one["dicom"]["report"] for one in results_for(node, first)}) == 2
+
+
+def test_a_correction_that_is_undone_is_reported_again(node):
+    dataset, answers = film(2), []
+    for side in "LLRLLRR":
+        dataset.Laterality = side
+        answers.append(post(node, dicom_bytes(dataset)).json())
+    assert "".join(one["knees"][0]["side"][0] for one in answers) == "llrllrr"
+    names = list(dict.fromkeys(one["name"] for one in answers))
+    assert [names.index(one["name"]) for one in answers] == [0, 0, 1, 2, 2, 3, 3]
+    assert len(results_for(node, dataset)) == 4
+    for suffix in ".sr.dcm", ".sc.dcm":
+        made = [dcmread(node.settings.out / f"{name}{suffix}") for name in names]
+        assert len({one.SOPInstanceUID for one in made}) == 4
+
+
+def test_a_resend_that_a_correction_overtakes_undoes_nothing(node, monkeypatch):
+    dataset = film(3, Laterality="L")
+    wrong = dicom_bytes(dataset)
+    first = post(node, wrong).json()
+    dataset.Laterality = "R"
+    post(node, dicom_bytes(dataset))
+    add = Queue.add
+    monkeypatch.setattr(
+        Queue, "add", lambda queue, one, *rest: add(queue, replace(one, received=1), *rest)
+    )
+    assert post(node, wrong).json()["name"] == first["name"]
+    assert len(results_for(node, dataset)) == 2
 
 
 def test_a_raw_film_is_accepted_and_reported_as_refused(node):
