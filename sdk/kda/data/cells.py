@@ -15,7 +15,8 @@ from kda.data.words import grades_named
 from kda.data.workbooks import WORKBOOK_SUFFIXES, Sheet, read_sheets
 from kda.errors import DataError
 
-TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv"}
+_UNREAD_SUFFIXES = frozenset({".ods", ".xlsb", ".numbers"})
+TABLE_SUFFIXES = WORKBOOK_SUFFIXES | _UNREAD_SUFFIXES | {".csv", ".tsv"}
 _DELIMITERS = ",;\t|"
 
 Row = tuple[int, list[str]]
@@ -53,8 +54,10 @@ def open_table(table: Path, *kinds: HeaderTest) -> Table:
 
     Raises:
         NotATableError: No header was found.
-        DataError: The file is damaged or too large.
+        DataError: The file is damaged, too large or in a format that is not read.
     """
+    if table.suffix.lower() in _UNREAD_SUFFIXES:
+        raise DataError(f"{table} is in a format that is not read; save it as xlsx or CSV.")
     check_limit(table, table.stat().st_size, limits.MAX_TABLE_BYTES, "bytes")
     if table.suffix.lower() in WORKBOOK_SUFFIXES:
         return _open_workbook(table, kinds)

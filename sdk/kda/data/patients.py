@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 _KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?([LR])")
 _SIDED_NAME = re.compile(r"(\d+)[-_ ]?(l|r|left|right)", re.IGNORECASE)
+_CODED_NAME = re.compile(r"(.*?\d)[-_ ]?(?:l|r|left|right)(?:[-_ ][a-z]+)?", re.IGNORECASE)
+"""No number may follow the side, since in `KL2_L_017` that one tells the patients apart."""
 _LEAST_DISTINCT = 0.8
 _IDENTITY = ("PatientID", "StudyInstanceUID")
 
@@ -62,15 +64,24 @@ def same_patient(entries: Sequence[Entry]) -> list[list[int]]:
 def _from_names(entries: Sequence[Entry]) -> list[Entry]:
     """A name such as `1_left` that recurs in many folders only counts the files in each."""
     names = [one.stem for one in {entry.path for entry in entries}]
-    names = list(filter(_SIDED_NAME.fullmatch, names))
-    pattern = _SIDED_NAME if len(set(names)) > _LEAST_DISTINCT * len(names) else _KNEEKL_NAME
-    return [_from_name(entry, pattern) for entry in entries]
+
+    def seldom_recur(pattern: re.Pattern[str]) -> bool:
+        matches = list(filter(pattern.fullmatch, names))
+        return len(set(matches)) > _LEAST_DISTINCT * len(matches)
+
+    pattern = _SIDED_NAME if seldom_recur(_SIDED_NAME) else _KNEEKL_NAME
+    coded = seldom_recur(_CODED_NAME)
+    return [_from_name(entry, pattern, coded=coded) for entry in entries]
 
 
-def _from_name(entry: Entry, pattern: re.Pattern[str]) -> Entry:
-    if not (name := pattern.fullmatch(entry.path.stem)):
-        return entry
-    return replace(entry, patient=entry.patient or name[1], side=entry.side or parse_side(name[2]))
+def _from_name(entry: Entry, pattern: re.Pattern[str], *, coded: bool) -> Entry:
+    """A looser name, such as `P001_L_AP`, only joins images: it may not be a patient's."""
+    if name := pattern.fullmatch(entry.path.stem):
+        side = entry.side or parse_side(name[2])
+        return replace(entry, patient=entry.patient or name[1], side=side)
+    if coded and not entry.patient and (name := _CODED_NAME.fullmatch(entry.path.stem)):
+        return replace(entry, alias=entry.alias or name[1])
+    return entry
 
 
 def dicom_identity(path: Path) -> tuple[str | None, str | None]:

@@ -239,7 +239,7 @@ class _RowReader:
         with self._noting("layout", number, files):
             if any(cells[self._width :]):
                 raise ValueError("it has more cells than the header; quote any with a separator")
-            for role in "side", "split":
+            for role in ("side", "split", "patient") if "file" in said else ("side", "split"):
                 require_result(role, said.get(role, ""))
             side, split = parse_side(said.get("side", "")), self._split(said)
         if len(self.listing.errors) > faults:
@@ -254,7 +254,7 @@ class _RowReader:
             self._keep(number, entry)
 
     def _find(self, said: dict[str, str]) -> Path:
-        for role in "file", "patient", *self._visit:
+        for role in ("file",) if "file" in said else ("patient", *self._visit):
             require_result(role, said.get(role, ""))
         if said.get("file"):
             return self._finder.find(said["file"])

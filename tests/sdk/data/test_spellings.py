@@ -2,7 +2,7 @@
 
 import pytest
 
-from kda.data import load_set
+from kda.data import check_set, load_set
 from kda.errors import DataError
 from tests.sdk.data.making import files
 
@@ -30,6 +30,35 @@ def test_a_number_and_a_side_name_a_patient(tmp_path, sides):
     labelled = load_set(tmp_path)
     assert groups(labelled) == 5
     assert {(one.grade, one.side) for one in labelled.samples} == {(0, "left"), (1, "right")}
+
+
+@pytest.mark.parametrize("name", ["P00{}_{}", "knee-{} {}", "OA_1{}{}_AP", "2019_00{}_{}"])
+@pytest.mark.parametrize("sides", ["LR", ("left", "Right")])
+def test_a_code_and_a_side_join_images_but_name_no_patient(tmp_path, name, sides):
+    names = (f"{at}/{name.format(n, side)}.png" for n in range(5) for at, side in enumerate(sides))
+    labelled = load_set(files(tmp_path, *names))
+    assert groups(labelled) == 5
+    assert {(one.patient, one.side) for one in labelled.samples} == {(None, None)}
+
+
+@pytest.mark.parametrize("name", ["{0}/img{1}_left.png", "{0}/KL{0}_L_{1}.png"])
+def test_a_code_that_is_no_patients_joins_nothing(tmp_path, name):
+    files(tmp_path, *(name.format(grade, n) for grade in range(5) for n in range(4)))
+    assert groups(load_set(tmp_path)) == 20
+
+
+def test_a_spreadsheet_that_is_not_read_is_named(tmp_path, caplog):
+    files(tmp_path, *(f"{grade}/a.png" for grade in range(5)))
+    (tmp_path / "labels.ODS").write_bytes(b"PK")
+    with pytest.raises(DataError, match="save it as xlsx or CSV"):
+        load_set(tmp_path / "labels.ODS")
+    assert len(load_set(tmp_path).samples) == 5
+    assert "labels.ODS is in a format that is not read" in caplog.text
+
+
+def test_a_broken_formula_for_a_patient_is_a_fault_of_its_image(tmp_path):
+    (error,) = check_set(table(tmp_path, "KL,patient", ["0,7", "1,#REF!"])).errors
+    assert (error.kind, error.files) == ("layout", (tmp_path / "x1.png",))
 
 
 def test_a_number_that_every_folder_has_names_no_patient(tmp_path):
