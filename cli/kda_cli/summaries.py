@@ -133,9 +133,10 @@ def print_outcome(run: Run) -> None:
     if outcome.helped is False:
         print("The target's labels show no gain from adapting, so the starting model is kept.")
     elif "target" not in outcome.after and (settings.pool or "target" in settings.sets):
+        start = "bundled" if settings.start in (None, "bundled") else "STARTING_MODEL.onnx"
         print(
             "The gain at the target is unmeasured. To measure it, grade 100 or more of its films "
-            "and run: kda evaluate SET --model FILE --against bundled"
+            f"and run: kda evaluate SET --model FILE --against {start}"
         )
     trained = outcome.epochs and outcome.helped is not False
     kept = f" (kept epoch {outcome.best_epoch} of {outcome.epochs})" if trained else ""

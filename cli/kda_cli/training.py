@@ -123,7 +123,7 @@ def train(
     seed: Seed = 1118,
     out: RunFolder = None,
     start: Start = None,
-    teacher: Annotated[Path | None, typer.Option(help="A run whose answers to learn.")] = None,
+    teacher: Annotated[str | None, typer.Option(help="A run to learn from, or bundled.")] = None,
     backbone: Backbone = None,
     weights: Weights = "imagenet",
     epochs: Epochs = None,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kda.data.splits import merged
 from kda.errors import DataError
+from kda.fingerprints import is_among
 from kda.grader import Grader
 from kda_models.knees import Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
@@ -15,6 +16,8 @@ from kda_models.methods import METHODS
 from kda_models.runs import Member, Run
 
 _MOST_UNSCORED = 128
+_MOST_NEW = 0.1
+"""The share of a pool that may be new to its run, as another release may refuse other images."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Evidence:
         if settings.pool and METHODS[settings.method].unsupervised():
             name = settings.pool.name
             pool = load_pool(run.pool, settings.preprocessing, name, settings.task)
+            _require_same(pool, run)
             return cls(name, _some(pool))
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]
         if any(member.split == "val" for member in members):
@@ -91,6 +95,15 @@ def _knees(run: Run, split: str) -> Knees:
         if not recorded[sample.path].shows(image):
             raise DataError(f"{sample.path} is not the image that {run.folder} used; restore it.")
     return knees
+
+
+def _require_same(pool: Knees, run: Run) -> None:
+    """The card describes these images, and the node measures drift from that."""
+    used, some = run.pool_fingerprints, pool.fingerprints[:: len(pool) // _MOST_UNSCORED + 1]
+    if used and sum(not is_among(image, used) for image in some) > _MOST_NEW * len(some):
+        raise DataError(
+            f"The unlabelled images are not those that {run.folder} used; restore them."
+        )
 
 
 def _some(knees: Knees) -> Knees:

@@ -138,7 +138,10 @@ class Decoded:
             ]
         pool = list(self._ungraded.pool) if self._ungraded else []
         images = with_images(b"", self.pool).hex()
-        return Members(sets=sets, pool=pool, pool_fingerprints=images, models=models)
+        left_out = [(path, reason) for (path, _), reason in self.pool.refused]
+        return Members(
+            sets=sets, pool=pool, pool_fingerprints=images, pool_refused=left_out, models=models
+        )
 
     def extended(self, lineage: Lineage) -> Lineage:
         """Add these sets, and the images whose labels were used, to what a model had seen."""
@@ -150,7 +153,7 @@ class Decoded:
         ]
         if self._ungraded:
             name, credit = f"{self._ungraded.name}, no labels", self._ungraded.credit
-            sets.append(TrainingSet(name=name, images=len(self.pool), credit=credit))
+            sets.append(TrainingSet(name=name, images=len(self.pool.fingerprints), credit=credit))
         return Lineage(
             sets=distinct([*lineage.sets, *sets]),
             trained=with_images(lineage.trained, *self.train.values()),

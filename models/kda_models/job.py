@@ -62,7 +62,8 @@ class Job:
         models = digests(settings)
         distributed.by_leader(lambda: run.record_members(data.members(models)))
         start = self._start or self._source_model(run)
-        data.keep_evidence(start.lineage.trained)
+        informed = start.taught_by(self._teacher) if self._teacher else start
+        data.keep_evidence(informed.lineage.trained)
         members = data.members(models)
         console.print(f"{run.folder}: {settings.method}, starting from {self._origin}.")
         before = self._validate(start.network) if start.lineage.sets else {}
@@ -125,7 +126,7 @@ class Job:
         # A source model that is trained on the way only shares the run's crops.
         if not (start.network.wide or "target" in self._method.learns_from):
             return network, log
-        console.print("A second network now learns the joint's surroundings.")
+        console.print("Now the second network, for the joint's surroundings.")
         start = replace(start, network=start.network.wide or start.network)
         network.join(self._train_one(start, material.channel(1), recipe, folder / WIDE_STAGE)[0])
         return network, log

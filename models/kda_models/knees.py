@@ -218,18 +218,20 @@ def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, ta
     """
     pixels, images = cached_crops(paths, preprocessing, task, skip_damaged=True)
     rows, prints, refused = [], [], []
+    distinct: dict[str, int] = {}
     for path, image in sorted(zip(paths, images, strict=True), key=lambda one: one[1].fingerprint):
         usable = [knee.row for knee in image.knees if knee.reason is None]
         rows += [(row, row) for row in usable]
+        distinct[image.fingerprint] = len(usable)
         if usable:
             prints.append(bytes.fromhex(image.fingerprint))
         else:
             refused.append(((path, None), image.reason or str(image.knees[0].reason)))
-    if len(rows) < _LEAST_POOL:
+    if (count := sum(distinct.values())) < _LEAST_POOL:
         example = f" {refused[0][0][0].name} is refused: {refused[0][1]}" if refused else ""
         raise DataError(
-            f"{name} has {len(rows)} usable unlabelled images, and at least {_LEAST_POOL} are "
-            f"needed.{example}"
+            f"The unlabelled images for {name} give {count} to learn from, without copies; add "
+            f"more to reach {_LEAST_POOL}, or use labels alone with --method fine-tune.{example}"
         )
     grades = np.full(len(rows), _NO_GRADE)
     return Knees(pixels, np.array(rows), grades, fingerprints=tuple(prints), refused=tuple(refused))

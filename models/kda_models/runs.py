@@ -120,12 +120,14 @@ class Members(BaseModel):
 
     Attributes:
         pool_fingerprints: Of the usable ones among those, joined and in hexadecimal.
+        pool_refused: The others, each with its reason.
         models: The SHA-256 of the weights of the starting run and the teacher, by their folders.
     """
 
     sets: dict[Domain, list[Member]]
     pool: list[_AnyPath] = []
     pool_fingerprints: str = ""
+    pool_refused: list[tuple[_AnyPath, str]] = []
     models: dict[str, str] = {}
 
 
@@ -173,7 +175,9 @@ class Run:
         if found._read("settings.json", Versioned).format > FORMAT:
             raise RunError(f"{found.folder} was made by a newer kda; upgrade kda to open it.")
         if not found.finished:
-            raise RunError(f"{found.folder} is unfinished; repeat its command to resume it.")
+            raise RunError(
+                f"{found.folder} is unfinished; wait for its command, or repeat that if it stopped."
+            )
         return found
 
     @classmethod
@@ -210,6 +214,11 @@ class Run:
     def pool(self) -> list[Path]:
         """The images that it used without labels."""
         return self._read("members.json", Members).pool
+
+    @property
+    def pool_fingerprints(self) -> bytes:
+        """Of the usable ones among those, as far as they are recorded."""
+        return bytes.fromhex(self._read("members.json", Members).pool_fingerprints)
 
     @property
     def outcome(self) -> Outcome:

@@ -43,8 +43,8 @@ def train(
 ) -> Run:
     """Train a grader on one labelled set.
 
-    `teacher` is a finished run on the same classes and input, whose answers the new model learns
-    beside the labels. The other arguments are as in `adapt`.
+    `teacher` is "bundled" or a finished run on the same classes and input, whose answers the new
+    model learns beside the labels. The other arguments are as in `adapt`.
     """
     sets: dict[Domain, LabelledSet] = {"source": load_set(labelled, task=task)}
     method = "distil" if teacher else "source-only"
@@ -190,8 +190,12 @@ def _launch(
             f"{start} was trained without the locator, which this run uses; "
             "pass --no-locate to crop as it did."
         )
-    if teacher and Run.open(teacher).settings.recipe.preprocessing != recipe.preprocessing:
-        raise UsageError(f"The teacher {teacher} takes another input; train both with one recipe.")
+    if teacher:
+        taught = FAST if teacher == BUNDLED else Run.open(teacher).settings.recipe
+        if taught.preprocessing != recipe.preprocessing:
+            raise UsageError(
+                f"The teacher {teacher} takes another input; train both with one recipe."
+            )
     learns_target = "target" in METHODS[method].learns_from
     many_labels = learns_target and not has_few_labels(sets["target"], recipe, labels)
     settings = Settings(

@@ -76,6 +76,12 @@ def test_validation_leaves_out_the_patients_that_the_start_learned(start):
     assert (run.outcome.helped, run.outcome.folds) == (True, 0)
 
 
+def test_validation_leaves_out_what_a_teacher_learned(start):
+    site = table("site", train=range(100, 120), val=range(20))
+
+    assert train(site, recipe=RECIPE, weights="random", teacher=start).outcome.after == {}
+
+
 def test_a_grown_table_is_judged_by_cross_validation_on_its_new_films(start):
     site = table("site", train=[*range(20), *range(100, 120)], val=[*range(20, 40), 120, 121])
 

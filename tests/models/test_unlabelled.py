@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 from functools import partial
@@ -101,6 +102,14 @@ def test_a_plain_folder_adapts_with_no_source_and_the_gain_is_called_unmeasured(
     assert (card.method, card.validation.figures, card.confidence) == ("adabn", {}, None)
     assert (card.lineage.sets[-1].name, card.lineage.sets[-1].images) == ("films, no labels", 50)
     assert card.lineage.trained == kda.Grader().card.lineage.trained
+    refused = json.loads(Path("run/members.json").read_text())["pool_refused"]
+    assert [(Path(path).name, "cut short" in why) for path, why in refused] == [("cut.png", True)]
+
+    for number in range(10):
+        noise = np.random.default_rng(number).integers(0, 256, (160, 160), np.uint8)
+        Image.fromarray(noise).save(films / f"{number}.png")
+    code, _, error = kda_command("export", "run")
+    assert (code, "are not those that run used" in error) == (3, True)
 
 
 def test_the_default_follows_what_the_target_has(tiny_sets, films, options):
@@ -121,6 +130,11 @@ def test_collapse_stops_the_run(tiny_sets, options, tmp_path):
     (tmp_path / "copies").mkdir()
     for number in range(25):
         Image.fromarray(same).save(tmp_path / "copies" / f"{number}.png")
+    with pytest.raises(kda.DataError, match="give 1 to learn from, without copies"):
+        adapt(None, tmp_path / "copies", **options)
+    for number in range(25):
+        grain = np.random.default_rng(number).integers(0, 4, same.shape, np.uint8)
+        Image.fromarray(np.maximum(same, grain) - grain).save(f"copies/{number}.png")
 
     with pytest.raises(CollapseError, match="collapsed"):
         adapt(None, tmp_path / "copies", out="run", **options)
