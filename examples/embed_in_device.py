@@ -8,6 +8,8 @@ import numpy as np
 import kda
 from kda.synthetic import draw_knee
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 try:
     # Load once at start-up. This also runs the model's self-test on this hardware.
     grader = kda.Grader(sys.argv[1], provider="cpu", threads=1)

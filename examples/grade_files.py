@@ -5,6 +5,8 @@ import sys
 import kda
 from kda.reading import walk
 
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
 grader = kda.Grader(sys.argv[1])
 for result in grader.grade_many(walk(sys.argv[2:])):
     if result.status != "graded":

@@ -11,12 +11,14 @@ import numpy as np
 
 from kda import fingerprints
 from kda.card import Lineage, TrainingSet
+from kda.confidence import LEAST_IMAGES
 from kda.data import LabelledSet
 from kda.data.overlap import seen_elsewhere
+from kda.errors import DataError
 from kda.parallel import usable_cpus
 from kda.reading import read
+from kda.scarcity import require_classes, warn_of_scarce
 from kda.subsets import draw_labels
-from kda.verdicts import warn_of_scarce
 from kda.wording import Terms
 from kda_models.knees import NO_KNEES, Knees, Rows, load_knees, load_pool
 from kda_models.material import Domain
@@ -57,8 +59,7 @@ class Decoded:
         self.chooser = None if self.few or method.unsupervised() else learned[-1]
         self.train = {domain: self._load(domain, "train") for domain in learned}
         if target := self.train.get("target"):
-            counts = np.bincount(target.grades, minlength=len(settings.classes))
-            warn_of_scarce(sets["target"].name, Terms(settings.task, settings.classes), counts)
+            self._check_labels(target)
         self.val = {
             domain: self._load(domain, "val")
             for domain, labelled in self.sets.items()
@@ -161,6 +162,21 @@ class Decoded:
                 lineage.validated, self.val[self.chooser] if self.chooser else NO_KNEES
             ),
         )
+
+    def _check_labels(self, target: Knees) -> None:
+        """Refuse those on which never-worse would take a worse model for a better one."""
+        settings, name = self._settings, self.sets["target"].name
+        terms = Terms(settings.task, settings.classes)
+        counts = np.bincount(target.grades, minlength=len(settings.classes))
+        if settings.recipe.never_worse and settings.recipe.folds:
+            if len(target) < LEAST_IMAGES:
+                raise DataError(
+                    f"Adapting with labels needs {LEAST_IMAGES} to learn from, and {name} gives "
+                    f"{len(target)}; add more, or use none with --method adabn."
+                )
+            if terms.ordinal and "source" not in self.train:
+                require_classes(name, terms, counts, remedy=", or replay a --source")
+        warn_of_scarce(name, terms, counts)
 
     def _of(self, domain: Domain) -> list[Knees]:
         labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]

@@ -1,7 +1,6 @@
 """What an evaluation's figures allow one to say, in plain words."""
 
 import bisect
-import logging
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -10,8 +9,7 @@ from kda.card import Task
 from kda.confidence import COVERAGE
 from kda.data.splits import sharing
 from kda.data.words import shortlist
-from kda.metrics import DEFINITE, Counts, Interval, applies
-from kda.wording import Terms
+from kda.metrics import DEFINITE, Interval, applies
 
 if TYPE_CHECKING:
     from kda.evaluation import Evaluation
@@ -26,7 +24,6 @@ BAND_EDGES = (0.4, 0.6, 0.8)
 
 MOST_ECE = 0.05
 
-_SCARCE = 3
 _NOTABLE_BIAS = 0.1
 _LOW_DETECTION = 0.8
 
@@ -93,15 +90,6 @@ def knees_needed(knees: int, patients: int, interval: Interval | None) -> int | 
 def counted(number: int, noun: str) -> str:
     """Such as "1 knee" or "1,200 knees"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def warn_of_scarce(name: str, terms: Terms, counts: Counts) -> None:
-    """Name the classes of which a set that is fitted to has next to no labels."""
-    if scarce := [one for one, count in zip(terms.names, counts, strict=True) if count < _SCARCE]:
-        logging.getLogger("kda.data").warning(
-            "%s gives the fit under %d labels of %s, too few to show how well it finds those.",
-            *(name, _SCARCE, shortlist(scarce)),
-        )
 
 
 def headline(evaluation: Evaluation) -> str:

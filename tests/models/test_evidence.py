@@ -82,6 +82,16 @@ def test_validation_leaves_out_what_a_teacher_learned(start):
     assert train(site, recipe=RECIPE, weights="random", teacher=start).outcome.after == {}
 
 
+def test_labels_that_could_not_show_harm_are_refused_before_training(start):
+    with pytest.raises(DataError, match="needs 20 to learn from, and site gives 19"):
+        adapt(None, table("site", train=range(100, 118), val=[200]), recipe=FEW, start=start)
+    mild = table("mild", train=[n for n in range(100, 140) if n % 5 < 3], val=[200])
+    with pytest.raises(DataError, match=r"include no KL 3, KL 4.*or replay a --source"):
+        adapt(None, mild, recipe=FEW, start=start, out="run")
+    assert not Path("run").exists()
+    assert adapt("first.csv", mild, recipe=FEW, start=start).finished
+
+
 def test_a_grown_table_is_judged_by_cross_validation_on_its_new_films(start):
     site = table("site", train=[*range(20), *range(100, 120)], val=[*range(20, 40), 120, 121])
 
@@ -215,7 +225,7 @@ def test_evaluating_leaves_out_the_other_films_of_a_learned_patient(start):
 
 @pytest.mark.parametrize("change", ["image", "blank", "patient"])
 def test_a_run_does_not_resume_on_other_images_or_patients(change, start, monkeypatch):
-    splits = {"train": range(100, 120), "val": range(200, 205)}
+    splits = {"train": range(100, 121), "val": range(200, 205)}
     site = table("site", **splits)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(Method, "validate", lambda *_: 1 / 0)

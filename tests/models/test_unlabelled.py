@@ -121,7 +121,7 @@ def test_the_default_follows_what_the_target_has(tiny_sets, films, options):
 
 
 def test_unlabelled_images_beside_drawn_labels_come_from_training_only(tiny_sets, options):
-    run = adapt(*tiny_sets, labels=10, unlabelled=tiny_sets[1], **options)
+    run = adapt(*tiny_sets, labels=20, unlabelled=tiny_sets[1], **options)
     assert {path.parts[-3] for path in run.pool} == {"train"}
 
 

@@ -13,18 +13,15 @@ from kda.calibration.writing import write_model
 from kda.card import Card
 from kda.confidence import LEAST_IMAGES
 from kda.data import LabelledSet
-from kda.data.words import shortlist
 from kda.errors import DataError, UsageError
 from kda.evaluation import load_for
 from kda.grader import Grader
 from kda.model_writing import check_model_path
 from kda.predictions import Scored, predict
+from kda.scarcity import require_classes, warn_of_scarce
 from kda.subsets import draw_labels
-from kda.verdicts import FIGURE_NAMES, counted, warn_of_scarce
+from kda.verdicts import FIGURE_NAMES, counted
 from kda.wording import Terms
-
-_MOST_MISSING = 0.2
-"""The share of the classes that may have no label. A head learns not to give those."""
 
 
 @dataclass(frozen=True)
@@ -165,10 +162,5 @@ def _check_enough(name: str, used: Scored, terms: Terms, seen: int, refused: int
             f"split, and {name} gives {count} from {patients}{losses}; {remedy}."
         )
     counts = np.bincount(used.truth, minlength=len(terms.classes))
-    missing = [title for title, found in zip(terms.names, counts, strict=True) if not found]
-    if len(missing) > _MOST_MISSING * len(counts):
-        raise DataError(
-            f"The labels of {name} include no {shortlist(missing)}, so a model fitted to them "
-            f"would miss those; add {terms.item}s of every {terms.kind}."
-        )
+    require_classes(name, terms, counts)
     warn_of_scarce(name, terms, counts)
