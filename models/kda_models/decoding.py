@@ -17,7 +17,7 @@ from kda.data.overlap import seen_elsewhere
 from kda.errors import DataError
 from kda.parallel import usable_cpus
 from kda.reading import read
-from kda.scarcity import require_classes, warn_of_scarce
+from kda.scarcity import trusted_share, warn_of_scarce
 from kda.subsets import draw_labels
 from kda.wording import Terms
 from kda_models.knees import NO_KNEES, Knees, Rows, load_knees, load_pool
@@ -40,6 +40,7 @@ class Decoded:
         few: Whether the target has too few labels to spare any for validation.
         folded: Whether it has no validation split, so that only cross-validation can judge.
         chooser: The set whose validation split chooses the epoch, if any does.
+        trusted: The share of a starting model's change that the target's labels can vouch for.
     """
 
     def __init__(
@@ -58,8 +59,13 @@ class Decoded:
         learned = [domain for domain in method.learns_from if domain in sets]
         self.chooser = None if self.few or method.unsupervised() else learned[-1]
         self.train = {domain: self._load(domain, "train") for domain in learned}
+        self.trusted = 1.0
         if target := self.train.get("target"):
-            self._check_labels(target)
+            self._require_enough(target)
+            counts = np.bincount(target.grades, minlength=len(settings.classes))
+            warn_of_scarce(sets["target"].name, Terms(settings.task, settings.classes), counts)
+            if self.few and settings.task == "knee" and settings.recipe.keep_scarce:
+                self.trusted = trusted_share(counts)
         self.val = {
             domain: self._load(domain, "val")
             for domain, labelled in self.sets.items()
@@ -163,20 +169,15 @@ class Decoded:
             ),
         )
 
-    def _check_labels(self, target: Knees) -> None:
-        """Refuse those on which never-worse would take a worse model for a better one."""
-        settings, name = self._settings, self.sets["target"].name
-        terms = Terms(settings.task, settings.classes)
-        counts = np.bincount(target.grades, minlength=len(settings.classes))
-        if settings.recipe.never_worse and settings.recipe.folds:
-            if len(target) < LEAST_IMAGES:
-                raise DataError(
-                    f"Adapting with labels needs {LEAST_IMAGES} to learn from, and {name} gives "
-                    f"{len(target)}; add more, or use none with --method adabn."
-                )
-            if terms.ordinal and "source" not in self.train:
-                require_classes(name, terms, counts, remedy=", or replay a --source")
-        warn_of_scarce(name, terms, counts)
+    def _require_enough(self, target: Knees) -> None:
+        """On fewer labels, never-worse takes a worse model for a better one by chance."""
+        recipe = self._settings.recipe
+        if recipe.never_worse and recipe.folds and len(target) < LEAST_IMAGES:
+            raise DataError(
+                f"Adapting with labels needs {LEAST_IMAGES} to learn from, and "
+                f"{self.sets['target'].name} gives {len(target)}; add more, or use none with "
+                "--method adabn."
+            )
 
     def _of(self, domain: Domain) -> list[Knees]:
         labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]

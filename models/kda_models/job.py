@@ -142,6 +142,8 @@ class Job:
         network.freeze(schedule.frozen)
         log = fit(network, task, schedule, folder=folder, seed=seed, extras=task.extras)
         task.conclude()
+        if start.lineage.sets and self._data.trusted < 1:
+            network.draw_back(start.network, self._data.trusted)
         return network, log
 
     def _cross_validate(self, start: Trained, material: Material, folder: Path) -> Trial | None:

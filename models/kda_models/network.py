@@ -91,6 +91,13 @@ class Network(nn.Module):
             for weight in weights:
                 weight.requires_grad_(depth >= stages)
 
+    def draw_back(self, start: Network, share: float) -> None:
+        """Keep only this share of the backbone's change since `start`, its statistics included."""
+        earlier = start.backbone.state_dict()
+        for name, now in self.backbone.state_dict().items():
+            if now.is_floating_point():
+                now.lerp_(earlier[name], 1 - share)
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits and the features, both in float32."""
         return self._pool(self._encode(images))

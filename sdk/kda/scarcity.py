@@ -15,14 +15,19 @@ _SCARCE = 3
 _MOST_MISSING = 0.2
 
 
-def require_classes(name: str, terms: Terms, counts: Counts, *, remedy: str = "") -> None:
-    """Raise `DataError` if over a fifth of the classes have no label. `remedy` ends its advice."""
+def require_classes(name: str, terms: Terms, counts: Counts) -> None:
+    """Raise `DataError` if over a fifth of the classes have no label."""
     missing = list(compress(terms.names, counts == 0))
     if len(missing) > _MOST_MISSING * len(counts):
         raise DataError(
             f"The labels of {name} include no {shortlist(missing)}, so a model fitted to them "
-            f"would miss those; add {terms.item}s of every {terms.kind}{remedy}."
+            f"would miss those; add {terms.item}s of every {terms.kind}."
         )
+
+
+def trusted_share(counts: Counts) -> float:
+    """How much of a network's change to keep. With most classes scarce, it is next to none."""
+    return float((counts >= _SCARCE).mean() ** 2)
 
 
 def warn_of_scarce(name: str, terms: Terms, counts: Counts) -> None:

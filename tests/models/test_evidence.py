@@ -17,8 +17,9 @@ from kda.report import mistakes
 from kda_export import export
 from kda_export.evidence import Evidence
 from kda_export.report import report_run
-from kda_models import adapt, make_recipe, train, trial
+from kda_models import Run, adapt, make_recipe, train, trial
 from kda_models.methods import Method
+from kda_models.network import Network
 from tests.sdk.report.reading import text
 from tests.tiny import RECIPE as TINY
 
@@ -82,14 +83,26 @@ def test_validation_leaves_out_what_a_teacher_learned(start):
     assert train(site, recipe=RECIPE, weights="random", teacher=start).outcome.after == {}
 
 
-def test_labels_that_could_not_show_harm_are_refused_before_training(start):
+def test_too_few_labels_to_show_harm_are_refused_before_training(start):
+    site = table("site", train=range(100, 118), val=[200])
     with pytest.raises(DataError, match="needs 20 to learn from, and site gives 19"):
-        adapt(None, table("site", train=range(100, 118), val=[200]), recipe=FEW, start=start)
-    mild = table("mild", train=[n for n in range(100, 140) if n % 5 < 3], val=[200])
-    with pytest.raises(DataError, match=r"include no KL 3, KL 4.*or replay a --source"):
-        adapt(None, mild, recipe=FEW, start=start, out="run")
+        adapt(None, site, recipe=FEW, start=start, out="run")
     assert not Path("run").exists()
-    assert adapt("first.csv", mild, recipe=FEW, start=start).finished
+
+
+@pytest.mark.parametrize(("grades", "share"), [(5, 1), (4, 0.64), (2, 0.16)])
+def test_labels_that_lack_grades_keep_less_of_the_change(grades, share, start, monkeypatch):
+    site = table("site", train=[n for n in range(100, 150) if n % 5 < grades], val=[200])
+    kept = adapt(None, site, recipe=FEW, start=start)
+    monkeypatch.setattr(Network, "draw_back", lambda *_: None)
+    whole = adapt(None, site, recipe=FEW, start=start)
+
+    before, after, full = (
+        run.trained().network.backbone.state_dict() for run in (Run(start), kept, whole)
+    )
+    for name in "layer4.0.conv1.weight", "layer4.0.bn1.running_var":
+        assert not full[name].equal(before[name])
+        assert after[name].allclose(before[name].lerp(full[name], share), atol=1e-6)
 
 
 def test_a_grown_table_is_judged_by_cross_validation_on_its_new_films(start):
