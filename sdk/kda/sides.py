@@ -6,11 +6,11 @@ from typing import Literal, Protocol
 import cv2
 import numpy as np
 
-from kda.edges import band
+from kda.edges import Plane, band
 from kda.errors import RefusalError
 from kda.locator import Joint
 from kda.reading import Radiograph
-from kda.windows import Box, cut
+from kda.windows import Box, cut, turned
 
 Side = Literal["left", "right", "unknown"]
 
@@ -19,6 +19,8 @@ _MOST_SIZE_RATIO = 1.4
 _SAME_WAY = 0.05
 """How much better two outlines fit unmirrored than mirrored, from which they are no pair."""
 _OUTLINE, _SHIFT = 48, 3
+_TURNS = range(-20, 21, 4)
+"""In degrees. Mirroring reverses a film's tilt, which alone would make it fit worse."""
 
 
 class _Sided(Protocol):
@@ -57,12 +59,13 @@ def _face_one_way(film: Radiograph, *joints: Joint) -> bool:
     """A person's knees mirror each other. Two panes of one knee, as in a screenshot, do not."""
     views = (cut(film, joint.frame(film.aspect), (_OUTLINE, _OUTLINE))[0] for joint in joints)
     first, second = (band(view.astype(np.float32), 1.5, 5, 4) for view in views)
-    centre = second[_SHIFT:-_SHIFT, _SHIFT:-_SHIFT]
-    plain, mirrored = (
-        cv2.matchTemplate(first, one, cv2.TM_CCOEFF_NORMED).max()
-        for one in (centre, cv2.flip(centre, 1))
-    )
-    return bool(plain - mirrored > _SAME_WAY)
+
+    def fit(outline: Plane) -> float:
+        centres = (turned(outline, turn)[_SHIFT:-_SHIFT, _SHIFT:-_SHIFT] for turn in _TURNS)
+        scores = [cv2.matchTemplate(first, one, cv2.TM_CCOEFF_NORMED) for one in centres]
+        return float(np.abs(scores).max())  # One pane may be a negative.
+
+    return fit(second) - fit(cv2.flip(second, 1)) > _SAME_WAY
 
 
 def is_bilateral(film: Radiograph, boxes: Iterable[Box]) -> bool:

@@ -137,9 +137,19 @@ def test_two_panes_of_one_knee_get_no_sides_unless_the_tags_say_both(grader, rea
         return [knee.side for knee in grader.grade(picture).knees if knee.grade is not None]
 
     panes = np.hstack([film, other])
-    assert sides(panes) == ["unknown", "unknown"]
+    assert sides(panes) == sides(np.hstack([film, 255 - other])) == ["unknown", "unknown"]
     assert sides(dicom_dataset(panes, ImageLaterality="B")) == ["right", "left"]
     assert sides(np.hstack([film, other[:, ::-1]])) == ["right", "left"]
+
+
+@pytest.mark.parametrize("degrees", [-5, 0, 5])
+def test_real_pairs_keep_their_sides_when_the_film_is_tilted(grader, real_data, degrees):
+    samples = load_set(real_data / "mexp1").select("val")
+    pairs = [one for sample in samples if (one := cv2.imread(str(sample.path), 0)).shape[1] > 600]
+    turn = cv2.getRotationMatrix2D((380, 140), degrees, 1)
+    films = (cv2.warpAffine(np.pad(one, 60), turn, (760, 281)) for one in pairs[:10])
+    found = [[knee.side for knee in result.knees] for result in grader.grade_many(films)]
+    assert found.count(["right", "left"]) >= 9
 
 
 def test_a_prosthesis_refuses_that_knee_only(grader, film, replaced):
