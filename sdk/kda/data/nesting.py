@@ -56,7 +56,7 @@ def join_subfolders(
         else:
             joined.update(members)
             group_of |= dict.fromkeys(merged, merged)
-    if unknown := sum(not (entries[at].patient or entries[at].alias) for at in loose - joined):
+    if unknown := sum(not _is_identified(entries[at]) for at in loose - joined):
         logger.warning(
             "%d image(s) of %s lie in subfolders too large to keep in one split; if those are "
             "patients' folders, add a table with a file and a patient column.",
@@ -88,6 +88,11 @@ def parted_subfolders(entries: Sequence[Entry], labels: Labels) -> list[Problem]
         "another split; if those are patients' folders, keep each patient in one split."
     )
     return [Problem("leak", message, files)]
+
+
+def _is_identified(entry: Entry) -> bool:
+    """An alias from a file's name may number only the films."""
+    return bool(entry.patient or (entry.alias and not entry.path.stem.startswith(entry.alias)))
 
 
 def _by_name(

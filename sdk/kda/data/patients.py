@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 _KNEEKL_NAME = re.compile(r"(\d+)[-_ ]?([LR])")
 _SIDED_NAME = re.compile(r"(\d+)[-_ ]?(l|r|left|right)", re.IGNORECASE)
-_CODED_NAME = re.compile(r"(.*?\d)[-_ ]?(?:l|r|left|right)(?:[-_ ][a-z]+)?", re.IGNORECASE)
-"""No number may follow the side, since in `KL2_L_017` that one tells the patients apart."""
+_CODED_NAME = re.compile(r"(.*?\d)[-_ ]?(?:l|r|left|right)(?:[-_ ](?:ap|pa|knee))*", re.IGNORECASE)
+"""Anything else after the side, as in `KL2_L_017`, may be what tells the patients apart."""
 _LEAST_DISTINCT = 0.8
 _IDENTITY = ("PatientID", "StudyInstanceUID")
 

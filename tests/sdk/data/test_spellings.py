@@ -41,10 +41,17 @@ def test_a_code_and_a_side_join_images_but_name_no_patient(tmp_path, name, sides
     assert {(one.patient, one.side) for one in labelled.samples} == {(None, None)}
 
 
-@pytest.mark.parametrize("name", ["{0}/img{1}_left.png", "{0}/KL{0}_L_{1}.png"])
+@pytest.mark.parametrize(
+    "name", ["{0}/img{1}_left.png", "{0}/KL{0}_L_{1}.png", "{0}/site{0}_left_{2}.png"]
+)
 def test_a_code_that_is_no_patients_joins_nothing(tmp_path, name):
-    files(tmp_path, *(name.format(grade, n) for grade in range(5) for n in range(4)))
+    files(tmp_path, *(name.format(grade, n, "wxyz"[n]) for grade in range(5) for n in range(4)))
     assert groups(load_set(tmp_path)) == 20
+
+
+def test_a_code_does_not_hide_that_a_patients_folder_is_parted(tmp_path, caplog):
+    load_set(files(tmp_path, *(f"{n % 2}/{'abc'[n % 3]}/img{n}_L.png" for n in range(90))))
+    assert "too large to keep in one split" in caplog.text
 
 
 def test_a_spreadsheet_that_is_not_read_is_named(tmp_path, caplog):
