@@ -45,7 +45,7 @@ class Evidence:
         settings = run.settings
         if settings.pool and METHODS[settings.method].unsupervised():
             name = settings.pool.name
-            pool = load_pool(run.pool, settings.preprocessing, name, settings.task)
+            pool = load_pool(run.pool, settings.preprocessing, name, settings.task, least=1)
             _require_same(pool, run)
             return cls(name, _some(pool))
         name, members = settings.sets[subject(run)].name, run.members[subject(run)]

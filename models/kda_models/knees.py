@@ -208,13 +208,20 @@ def load_knees(
     )
 
 
-def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, task: Task) -> Knees:
+def load_pool(
+    paths: Sequence[Path],
+    preprocessing: Preprocessing,
+    name: str,
+    task: Task,
+    *,
+    least: int = _LEAST_POOL,
+) -> Knees:
     """Decode unlabelled images, leaving out what is refused or damaged. Every knee counts.
 
     They are ordered by content, since a path may tell a grade.
 
     Raises:
-        DataError: Too few can be used.
+        DataError: Under `least` different knees can be used.
     """
     pixels, images = cached_crops(paths, preprocessing, task, skip_damaged=True)
     rows, prints, refused = [], [], []
@@ -227,11 +234,11 @@ def load_pool(paths: Sequence[Path], preprocessing: Preprocessing, name: str, ta
             prints.append(bytes.fromhex(image.fingerprint))
         else:
             refused.append(((path, None), image.reason or str(image.knees[0].reason)))
-    if (count := sum(distinct.values())) < _LEAST_POOL:
+    if (count := sum(distinct.values())) < least:
         example = f" {refused[0][0][0].name} is refused: {refused[0][1]}" if refused else ""
         raise DataError(
             f"The unlabelled images for {name} give {count} to learn from, without copies; add "
-            f"more to reach {_LEAST_POOL}, or use labels alone with --method fine-tune.{example}"
+            f"more to reach {least}, or use labels alone with --method fine-tune.{example}"
         )
     grades = np.full(len(rows), _NO_GRADE)
     return Knees(pixels, np.array(rows), grades, fingerprints=tuple(prints), refused=tuple(refused))

@@ -92,9 +92,11 @@ class Network(nn.Module):
                 weight.requires_grad_(depth >= stages)
 
     def draw_back(self, start: Network, share: float) -> None:
-        """Keep only this share of the backbone's change since `start`, its statistics included."""
-        earlier = start.backbone.state_dict()
-        for name, now in self.backbone.state_dict().items():
+        """Keep only this share of the change since `start`. A head of another kind stays."""
+        alike = replace(start.architecture, surroundings=False) == self.architecture
+        ours, theirs = (self, start) if alike else (self.backbone, start.backbone)
+        earlier = theirs.state_dict()
+        for name, now in ours.state_dict().items():
             if now.is_floating_point():
                 now.lerp_(earlier[name], 1 - share)
 

@@ -97,10 +97,8 @@ def test_labels_that_lack_grades_keep_less_of_the_change(grades, share, start, m
     monkeypatch.setattr(Network, "draw_back", lambda *_: None)
     whole = adapt(None, site, recipe=FEW, start=start)
 
-    before, after, full = (
-        run.trained().network.backbone.state_dict() for run in (Run(start), kept, whole)
-    )
-    for name in "layer4.0.conv1.weight", "layer4.0.bn1.running_var":
+    before, after, full = (run.trained().network.state_dict() for run in (Run(start), kept, whole))
+    for name in "backbone.layer4.0.conv1.weight", "backbone.layer4.0.bn1.running_var", "head.bias":
         assert not full[name].equal(before[name])
         assert after[name].allclose(before[name].lerp(full[name], share), atol=1e-6)
 
