@@ -71,7 +71,7 @@ def build(
 ) -> Objects:
     """Build the objects. `origin` is None for an input that is not DICOM, `film` if unreadable.
 
-    `follows` names a later result that these objects are to outdate, and gives them new UIDs.
+    `follows` stands for a later result that these objects are to outdate, and gives them new UIDs.
     """
     require_knee_model(grader.card)
     if origin is None:

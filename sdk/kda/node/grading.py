@@ -100,10 +100,15 @@ class Grading:
             name = outcome.exposure
         if latest and latest.content == outcome.content:
             name = latest.result
-        elif latest and film.received > latest.received and self._queue.known(name) and first_try:
-            # A correction is undone. A film that came before it was only overtaken.
+        elif (
+            latest
+            and first_try
+            and self._queue.known(name)
+            and latest.yields_to(self._queue.arrival(film))
+        ):
+            # A correction is undone, and a PACS would ignore the earlier objects.
             retention.delete_files(self._state, job.stem.name)
-            return self._grade(film, follows=latest.result)
+            return self._grade(film, follows=f"{latest.result} {latest.last.time}")
         outcome = outcome.model_copy(update={"name": name})
         status = "duplicate" if self._queue.known(outcome.name) else outcome.report["status"]
         # Before the commit, so that a kill can repeat a line but never lose one.

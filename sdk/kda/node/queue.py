@@ -106,6 +106,15 @@ class Queue:
         )
         return str(rows[0][0]) if rows else ""
 
+    def arrival(self, film: Film) -> editions.Arrival:
+        """A watched file does not come anew when only its owner or its permissions change."""
+        previous = film.channel == "watch" and self._state.rows(
+            "SELECT sha256 FROM films WHERE channel = 'watch' AND label = ? AND received < ?"
+            " ORDER BY received DESC LIMIT 1",
+            *(film.label, film.received),
+        )
+        return editions.Arrival(film.id, 0 if previous == [(film.sha256,)] else film.received)
+
     def superseded(self, film: Film) -> bool:
         """Whether a later version of the same watched file has been taken."""
         query = "SELECT 1 FROM films WHERE channel = 'watch' AND label = ? AND received > ?"
@@ -130,9 +139,9 @@ class Queue:
                 "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*row, outcome.scanner, json.dumps(report), json.dumps(grades), outcome.shifts),
             ).rowcount
-            editions.note(db, outcome, film.received, new=bool(new))
             outbox.post(db, outcome.name, outcome.suffixes, self._targets)
             _leave(db, film, "aside" if aside else "done", outcome.name)
+            editions.note(db, outcome, self.arrival(film), new=bool(new))
         return bool(new)
 
     def answer(self, film_id: str) -> dict[str, Any] | Literal["queued", "ignored", "unknown"]:

@@ -60,9 +60,11 @@ CREATE TABLE IF NOT EXISTS deliveries (
 CREATE INDEX IF NOT EXISTS outbox ON deliveries (target, due) WHERE due IS NOT NULL;
 CREATE TABLE IF NOT EXISTS editions (
     image TEXT PRIMARY KEY,   -- a hash of a film's UIDs and pixels
-    content TEXT NOT NULL,    -- one of what its latest result says
+    content TEXT NOT NULL,    -- one of what its newest result says
     result TEXT NOT NULL REFERENCES results ON DELETE CASCADE,
-    received REAL NOT NULL
+    film TEXT NOT NULL,       -- the last that came
+    received REAL NOT NULL,
+    wanted TEXT NOT NULL      -- the content that this film calls for
 );
 CREATE INDEX IF NOT EXISTS editions_by_result ON editions (result);
 CREATE TABLE IF NOT EXISTS watched (signature TEXT PRIMARY KEY);

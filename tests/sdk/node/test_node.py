@@ -1,4 +1,5 @@
 import hashlib
+import io
 import json
 import logging
 import sys
@@ -85,6 +86,47 @@ def test_a_resend_that_a_correction_overtakes_undoes_nothing(node, monkeypatch):
     )
     assert post(node, wrong).json()["name"] == first["name"]
     assert len(results_for(node, dataset)) == 2
+
+
+def newest_side(node, dataset):
+    def made(result):
+        return dcmread(node.settings.out / f"{result['name']}.sr.dcm").ContentTime
+
+    return max(results_for(node, dataset), key=made)["knees"][0]["side"]
+
+
+def test_the_film_that_came_last_has_the_newest_result_however_they_are_graded(node, monkeypatch):
+    dataset = film(4, Laterality="L")
+    left = dicom_bytes(dataset)
+    post(node, left)
+    dataset.Laterality = "R"
+    add = Queue.add
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Queue, "add", lambda queue, one, *rest: add(queue, replace(one, received=1), *rest)
+        )
+        assert post(node, dicom_bytes(dataset)).json()["knees"][0]["side"] == "right"
+    assert (len(results_for(node, dataset)), newest_side(node, dataset)) == (3, "left")
+
+    for _ in range(3):
+        store(node.dicom_port, dataset, dcmread(io.BytesIO(left)))
+        assert newest_side(node, dataset) == "left"
+
+
+def test_new_permissions_do_not_bring_back_a_corrected_watched_file(node):
+    dataset, state = film(5), node.settings.state
+
+    def taken(side, times):
+        digest = hashlib.sha256((node.settings.watch / f"{side}.dcm").read_bytes()).hexdigest()
+        until(lambda: sum(one.get("input") == digest for one in audit_log(state)) == times)
+
+    for side in "LR":
+        dataset.Laterality = side
+        (node.settings.watch / f"{side}.dcm").write_bytes(dicom_bytes(dataset))
+        taken(side, 1)
+    (node.settings.watch / "L.dcm").chmod(0o640)
+    taken("L", 2)
+    assert (len(results_for(node, dataset)), newest_side(node, dataset)) == (2, "right")
 
 
 def test_a_raw_film_is_accepted_and_reported_as_refused(node):
