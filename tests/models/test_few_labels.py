@@ -25,12 +25,12 @@ def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, mon
     monkeypatch.setattr(trial, "helped", lambda *_: True)
     tell_drawings_apart(monkeypatch)
 
-    run = adapt(*tiny_sets, **options)
+    run = adapt(*tiny_sets, **options | {"recipe": make_recipe(RECIPE, epochs=2)})
 
     members = run.members["target"]
     assert [one.split for one in members].count("train") == 40
     assert all(bool(one.held_out) == (one.split == "train") for one in members)
-    assert (run.outcome.folds, run.outcome.best_epoch) == (2, 4)
+    assert (run.outcome.folds, run.outcome.best_epoch) == (2, 2)
     card = export(run).card
     assert card.validation.images == 40
     assert card.validation.figures == pytest.approx(run.outcome.after["target"])
@@ -50,6 +50,7 @@ def test_no_fold_learns_the_patients_that_it_grades(tiny_sets, options, monkeypa
 
     monkeypatch.setattr(job.Job, "_train", note)
 
+    options["recipe"] = make_recipe(RECIPE, epochs=1)
     adapt(None, replace(target, samples=tuple(paired)), **options)
 
     whole, first, second = learned

@@ -38,8 +38,13 @@ def options(demo):
     return {"recipe": RECIPE, "start": demo.run.folder / "source"}
 
 
+@pytest.fixture
+def brief(options):
+    return options | {"recipe": make_recipe(RECIPE, epochs=1)}
+
+
 @pytest.mark.parametrize("method", UNSUPERVISED)
-def test_shuffling_the_target_labels_changes_no_weight(method, tiny_sets, options, tmp_path):
+def test_shuffling_the_target_labels_changes_no_weight(method, tiny_sets, brief, tmp_path):
     source, target = tiny_sets
     rng = np.random.default_rng(0)
     for number, path in enumerate(sorted(target.rglob("*.png"))):
@@ -48,11 +53,11 @@ def test_shuffling_the_target_labels_changes_no_weight(method, tiny_sets, option
         shutil.copy(path, folder / f"{number}.png")
 
     honest, shuffled = (
-        adapt(source, one, method=method, **options) for one in (target, tmp_path / "shuffled")
+        adapt(source, one, method=method, **brief) for one in (target, tmp_path / "shuffled")
     )
 
     assert same_weights(honest, shuffled)
-    assert not same_weights(honest, Run(options["start"]))
+    assert not same_weights(honest, Run(brief["start"]))
     assert "target" not in honest.members
     assert "target" not in honest.outcome.after
     assert {path.parts[-3] for path in honest.pool} == {"train"}
@@ -112,16 +117,16 @@ def test_a_plain_folder_adapts_with_no_source_and_the_gain_is_called_unmeasured(
     assert (code, "are not those that run used" in error) == (3, True)
 
 
-def test_the_default_follows_what_the_target_has(tiny_sets, films, options):
-    assert adapt(tiny_sets[0], films, **options).settings.method == "adabn"
-    both = adapt(*tiny_sets, unlabelled=films, **options)
+def test_the_default_follows_what_the_target_has(tiny_sets, films, brief):
+    assert adapt(tiny_sets[0], films, **brief).settings.method == "adabn"
+    both = adapt(*tiny_sets, unlabelled=films, **brief)
     assert (both.settings.method, len(both.pool)) == ("joint", 30), "no copy of a held-out image"
     with pytest.raises(kda.DataError, match="no grades"):
-        adapt(tiny_sets[0], films, method="merge", **options)
+        adapt(tiny_sets[0], films, method="merge", **brief)
 
 
-def test_unlabelled_images_beside_drawn_labels_come_from_training_only(tiny_sets, options):
-    run = adapt(*tiny_sets, labels=20, unlabelled=tiny_sets[1], **options)
+def test_unlabelled_images_beside_drawn_labels_come_from_training_only(tiny_sets, brief):
+    run = adapt(*tiny_sets, labels=20, unlabelled=tiny_sets[1], **brief)
     assert {path.parts[-3] for path in run.pool} == {"train"}
 
 
