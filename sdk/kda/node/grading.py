@@ -77,11 +77,25 @@ class Grading:
         if film.due and job.film.exists():
             fate = unfinished.fate(self._settings.watch, film, job.film)
         if fate == "stands":
-            return self._commit(film, job, outcome, model)
+            return self._settle(film, job, outcome, model)
         retention.delete_files(self._state, job.stem.name)
         if fate == "grown":
             return self._drop(film, model, "superseded")
         return self._set_aside(film, job, model, _VANISHED)
+
+    def _settle(self, film: Film, job: Job, outcome: Outcome, model: Loaded) -> None:
+        """Commit an outcome under the name that it has already, unless it undoes a correction."""
+        name, latest = outcome.name, editions.latest(self._state, outcome.image)
+        if latest and latest.content == outcome.content:
+            name = latest.result
+        elif not job.follows:
+            if self._queue.known(outcome.exposure):
+                name = outcome.exposure
+            if latest and self._queue.known(name) and latest.yields_to(self._queue.arrival(film)):
+                # A PACS would ignore the earlier objects, so new ones are made.
+                retention.delete_files(self._state, job.stem.name)
+                return self._grade(film, follows=f"{latest.result} {latest.last.time}")
+        return self._commit(film, job, outcome.model_copy(update={"name": name}), model)
 
     def _drop(self, film: Film, model: Loaded, outcome: str) -> None:
         self._record(film, model, outcome)
@@ -94,28 +108,11 @@ class Grading:
     def _commit(
         self, film: Film, job: Job, outcome: Outcome, model: Loaded, *, aside: bool = False
     ) -> None:
-        name, latest = outcome.name, editions.latest(self._state, outcome.image)
-        first_try = not job.follows
-        if first_try and self._queue.known(outcome.exposure):
-            name = outcome.exposure
-        if latest and latest.content == outcome.content:
-            name = latest.result
-        elif (
-            latest
-            and first_try
-            and self._queue.known(name)
-            and latest.yields_to(self._queue.arrival(film))
-        ):
-            # A correction is undone, and a PACS would ignore the earlier objects.
-            retention.delete_files(self._state, job.stem.name)
-            return self._grade(film, follows=f"{latest.result} {latest.last.time}")
-        outcome = outcome.model_copy(update={"name": name})
         status = "duplicate" if self._queue.known(outcome.name) else outcome.report["status"]
         # Before the commit, so that a kill can repeat a line but never lose one.
         self._record(film, model, "set aside" if aside else status, result=outcome.name)
         if not self._queue.finish(film, outcome, job.stem.name, aside=aside):
             retention.delete_files(self._state, job.stem.name)
-        return None
 
     def _record(self, film: Film, model: Loaded, outcome: str, **more: str) -> None:
         audit.record(

@@ -74,17 +74,23 @@ def test_a_correction_that_is_undone_is_reported_again(node):
         assert len({one.SOPInstanceUID for one in made}) == 4
 
 
-def test_a_resend_that_a_correction_overtakes_undoes_nothing(node, monkeypatch):
+def post_overtaken(node, content):
+    """As if it had come before every other film."""
+    add = Queue.add
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Queue, "add", lambda queue, one, *rest: add(queue, replace(one, received=1), *rest)
+        )
+        return post(node, content)
+
+
+def test_a_resend_that_a_correction_overtakes_undoes_nothing(node):
     dataset = film(3, Laterality="L")
     wrong = dicom_bytes(dataset)
     first = post(node, wrong).json()
     dataset.Laterality = "R"
     post(node, dicom_bytes(dataset))
-    add = Queue.add
-    monkeypatch.setattr(
-        Queue, "add", lambda queue, one, *rest: add(queue, replace(one, received=1), *rest)
-    )
-    assert post(node, wrong).json()["name"] == first["name"]
+    assert post_overtaken(node, wrong).json()["name"] == first["name"]
     assert len(results_for(node, dataset)) == 2
 
 
@@ -95,17 +101,12 @@ def newest_side(node, dataset):
     return max(results_for(node, dataset), key=made)["knees"][0]["side"]
 
 
-def test_the_film_that_came_last_has_the_newest_result_however_they_are_graded(node, monkeypatch):
+def test_the_film_that_came_last_has_the_newest_result_however_they_are_graded(node):
     dataset = film(4, Laterality="L")
     left = dicom_bytes(dataset)
     post(node, left)
     dataset.Laterality = "R"
-    add = Queue.add
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            Queue, "add", lambda queue, one, *rest: add(queue, replace(one, received=1), *rest)
-        )
-        assert post(node, dicom_bytes(dataset)).json()["knees"][0]["side"] == "right"
+    assert post_overtaken(node, dicom_bytes(dataset)).json()["knees"][0]["side"] == "right"
     assert (len(results_for(node, dataset)), newest_side(node, dataset)) == (3, "left")
 
     for _ in range(3):
