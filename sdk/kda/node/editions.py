@@ -33,7 +33,14 @@ def latest(state: State, image: str) -> Edition | None:
     return Edition(rows[0][0], rows[0][1], Arrival(*rows[0][2:])) if rows else None
 
 
-def note(db: sqlite3.Connection, outcome: Outcome, arrival: Arrival, *, new: bool) -> None:
+def note(
+    db: sqlite3.Connection,
+    earlier: Edition | None,
+    outcome: Outcome,
+    arrival: Arrival,
+    *,
+    new: bool,
+) -> None:
     """Record a finished film. Films overtake each other, so the last may be queued again."""
     if not outcome.image:
         return
@@ -44,11 +51,12 @@ def note(db: sqlite3.Connection, outcome: Outcome, arrival: Arrival, *, new: boo
             " ON CONFLICT DO UPDATE SET content = :content, result = :name",
             values,
         )
-    db.execute(
-        "UPDATE editions SET film = :film, received = :time, wanted = :content"
-        " WHERE image = :image AND (received < :time OR film = :film)",
-        values,
-    )
+    if earlier and earlier.yields_to(arrival):
+        db.execute(
+            "UPDATE editions SET film = :film, received = :time, wanted = :content"
+            " WHERE image = :image",
+            values,
+        )
     db.execute(
         "UPDATE films SET state = 'queued', due = 0, finished = NULL"
         " WHERE stored AND state = 'done'"

@@ -141,7 +141,8 @@ class Queue:
             ).rowcount
             outbox.post(db, outcome.name, outcome.suffixes, self._targets)
             _leave(db, film, "aside" if aside else "done", outcome.name)
-            editions.note(db, outcome, self.arrival(film), new=bool(new))
+            earlier = editions.latest(self._state, outcome.image)
+            editions.note(db, earlier, outcome, self.arrival(film), new=bool(new))
         return bool(new)
 
     def answer(self, film_id: str) -> dict[str, Any] | Literal["queued", "ignored", "unknown"]:
