@@ -129,6 +129,9 @@ def _search(folder: Path, labels: Labels, visited: set[Path], aside: Aside) -> l
         found = usable or [
             one for inner in inside for one in _search(inner, labels, visited, aside)
         ]
+        for table in usable:
+            if below := _class_folders_below(table):
+                _note_differences(table, below)
     # A table of which no row can be used may be about something else, if there is another set.
     if not any(listing.entries for listing in found):
         return useless or found
@@ -173,12 +176,25 @@ def table_files(folder: Path) -> Iterator[Path]:
             yield path
 
 
+def _class_folders_below(table: Listing) -> Listing | None:
+    """The class folders that hold all of a table's images, if there are such."""
+    for folder in table.entries[0].path.parents:
+        if (
+            table.folder in folder.parents
+            and all(entry.path.is_relative_to(folder) for entry in table.entries)
+            and has_class_folders(folder, table.labels)
+        ):
+            classes = read_folders(folder, table.labels)
+            return None if classes.errors or is_export(classes) else classes
+    return None
+
+
 def _note_differences(table: Listing, classes: Listing) -> None:
     said = {(entry.path, entry.grade) for entry in table.entries}
     if files := tuple(one.path for one in classes.entries if (one.path, one.grade) not in said):
         message = (
             f"The grades come from {table.source}, which leaves out or regrades {len(files):,} "
-            "image(s) of the class folders beside it; move the table away to use the folders."
+            "image(s) of the class folders; move the table away to use the folders."
         )
         table.warnings.append(Problem("conflict", message, files))
 

@@ -33,7 +33,8 @@ class Problem:
 class Entry:
     """A `Sample` in the making: its split may be open, and it has no group yet.
 
-    `alias` is a second identifier of its patient.
+    `alias` is a second identifier of its patient. One that is `guessed`, from the file's name, may
+    number only the films.
     """
 
     path: Path
@@ -44,6 +45,7 @@ class Entry:
     columns: Mapping[str, str] = field(default_factory=dict)
     readers: Mapping[str, int] = field(default_factory=dict)
     alias: str | None = None
+    guessed: bool = False
 
 
 @dataclass

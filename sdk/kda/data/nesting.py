@@ -91,8 +91,7 @@ def parted_subfolders(entries: Sequence[Entry], labels: Labels) -> list[Problem]
 
 
 def _is_identified(entry: Entry) -> bool:
-    """An alias from a file's name may number only the films."""
-    return bool(entry.patient or (entry.alias and not entry.path.stem.startswith(entry.alias)))
+    return bool(entry.patient or (entry.alias and not entry.guessed))
 
 
 def _by_name(

@@ -79,8 +79,9 @@ def _from_name(entry: Entry, pattern: re.Pattern[str], *, coded: bool) -> Entry:
     if name := pattern.fullmatch(entry.path.stem):
         side = entry.side or parse_side(name[2])
         return replace(entry, patient=entry.patient or name[1], side=side)
-    if coded and not entry.patient and (name := _CODED_NAME.fullmatch(entry.path.stem)):
-        return replace(entry, alias=entry.alias or name[1])
+    named = entry.patient or entry.alias
+    if coded and not named and (name := _CODED_NAME.fullmatch(entry.path.stem)):
+        return replace(entry, alias=name[1], guessed=True)
     return entry
 
 

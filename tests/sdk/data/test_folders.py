@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import pytest
@@ -100,6 +101,26 @@ def test_a_table_beside_class_folders_wins_with_a_warning(tmp_path, caplog):
     (files(tmp_path, "0/a.png", "1/b.png") / "labels.csv").write_text("file,grade\na.png,2\n")
     assert graded(load_set(tmp_path)) == {"a.png": 2}
     assert "leaves out or regrades 2 image(s)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "rows, differing",
+    [("a.png,0", 2), ("a.png,2\nb.png,1", 2), ("a.png,0\nb.png,1\nc.png,1", 0)],
+)
+def test_a_table_above_class_folders_warns_where_they_differ(tmp_path, caplog, rows, differing):
+    files(tmp_path, "knees/png/0/a.png", "knees/png/1/b.png", "knees/png/1/c.png")
+    (tmp_path / "labels.csv").write_text(f"file,grade\n{rows}\n")
+    assert len(load_set(tmp_path).samples) == len(rows.split())
+    counts = re.findall(r"leaves out or regrades (\d+) image", caplog.text)
+    assert sum(map(int, counts)) == differing
+
+
+def test_a_table_above_numbered_patients_takes_them_for_no_grades(tmp_path, caplog):
+    files(tmp_path, *(f"films/{patient}/{patient}.png" for patient in range(1, 9)))
+    rows = "".join(f"{patient}.png,0\n" for patient in range(1, 9))
+    (tmp_path / "labels.csv").write_text(f"file,grade\n{rows}")
+    assert len(load_set(tmp_path).samples) == 8
+    assert "regrades" not in caplog.text
 
 
 def test_a_foreign_table_does_not_hide_class_folders(tmp_path):
