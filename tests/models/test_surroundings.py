@@ -16,6 +16,7 @@ from kda_models import Run, adapt, make_recipe
 from kda_models.methods.unsupervised import Unsupervised
 from kda_models.network import Network
 from kda_models.recipes import FAST
+from kda_models.runs import WIDE_STAGE
 from tests.tiny import OPTIONS, RECIPE, same_weights
 
 BOTH = FAST.preprocessing.model_copy(update={"surroundings": 1.8})
@@ -63,6 +64,12 @@ def test_each_network_answers_for_its_own_channel():
 @pytest.fixture(scope="module")
 def wide_run(tiny_sets, tmp_path_factory):
     return adapt(*tiny_sets, out=tmp_path_factory.mktemp("wide") / "run", **OPTIONS)
+
+
+def test_a_runs_time_counts_both_networks(wide_run):
+    log = wide_run.log + Run(wide_run.folder / WIDE_STAGE).log
+    assert len(log) == 2 * RECIPE.from_model.epochs
+    assert wide_run.seconds == pytest.approx(sum(record["seconds"] for record in log))
 
 
 def heeds(run):

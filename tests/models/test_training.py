@@ -225,6 +225,18 @@ def test_a_student_learns_its_teachers_answers_rather_than_wrong_labels(demo):
     assert "synthetic-a" in {one.name for one in run.trained().lineage.sets}
 
 
+def test_the_bundled_model_teaches_only_a_student_with_its_input(real_data):
+    site = thinned(load_set(real_data / "mexp1"), 60)
+    with pytest.raises(UsageError, match="takes another input"):
+        train(site, teacher="bundled", **OPTIONS)
+
+    recipe = make_recipe(backbone=RECIPE.architecture.backbone, epochs=1)
+    student = train(site, teacher="bundled", recipe=recipe, weights="random").trained()
+
+    assert student.from_bundled
+    assert [one.name for one in student.lineage.sets] == ["kneekl", "mexp1"]
+
+
 def test_fifty_images_with_no_split_adapt_the_bundled_model(tmp_path, offline):
     rng = np.random.default_rng(0)
     for number in range(50):

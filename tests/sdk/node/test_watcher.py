@@ -97,6 +97,13 @@ def test_a_file_that_cannot_be_reached_is_a_problem(make_intake, folder, monkeyp
     assert watcher.problems == ["1 of the watched files cannot be read."]
 
 
+def test_a_folder_that_cannot_be_read_is_not_taken_for_empty(make_intake, folder, monkeypatch):
+    watcher = Watcher(make_intake(), folder)
+    monkeypatch.setattr(os, "access", lambda path, mode: path != folder)
+    with pytest.raises(KdaError, match="cannot be read"):
+        watcher.step()
+
+
 def test_a_share_that_is_briefly_empty_is_not_taken_again(make_intake, folder, monkeypatch):
     intake, away = make_intake(), folder.with_name("away")
     (folder / "a").write_bytes(b"a")
