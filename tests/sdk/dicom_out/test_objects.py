@@ -1,4 +1,5 @@
 import datetime
+import errno
 import logging
 from dataclasses import replace
 
@@ -343,3 +344,15 @@ def test_inputs_without_a_study_get_a_reason_and_no_file(tmp_path, grader):
         written = write_objects(tmp_path / "out", source, None, REFUSED, grader)
         assert written.paths == () and reason in written.reason
     assert not (tmp_path / "out").exists()
+
+
+def test_a_failed_write_keeps_the_systems_error(write):
+    resource = pytest.importorskip("resource")
+    dataset, usual = film(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        with pytest.raises(OSError) as raised:
+            write(dataset)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert raised.value.errno == errno.EFBIG
