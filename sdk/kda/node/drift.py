@@ -25,15 +25,17 @@ class Drift:
     """One scanner.
 
     Attributes:
+        ungraded_share: Of its latest `WINDOW` films, those that got no grade.
         grade_mix: The share of each grade.
         mix_distance: The total variation distance from the card's mix, 0 to 1.
         feature_shift: The RMS shift of the features' means in the card's standard deviations, less
-            what chance alone gives so few knees.
+            what chance alone gives so few knees, here and on the card.
         warning: Whether either is past its limit; None while there are too few knees to say.
     """
 
     scanner: str
     knees: int
+    ungraded_share: float
     grade_mix: tuple[float, ...]
     mix_distance: float
     feature_shift: float
@@ -50,31 +52,43 @@ def standardised(features: NDArray[np.floating], validation: Validation) -> byte
     return bytes(shifts.astype(_STORED).tobytes())
 
 
-def measure(scanner: str, grades: list[int], shifts: bytes, validation: Validation) -> Drift:
-    """Compare one or more knees with the card. `shifts` joins what `standardised` gave."""
-    count = len(grades)
-    mix = np.bincount(grades, minlength=len(validation.grade_mix)) / count
+def measure(
+    scanner: str,
+    grades: list[int],
+    shifts: bytes,
+    validation: Validation,
+    ungraded_share: float = 0,
+) -> Drift:
+    """Compare knees with the card. `shifts` joins what `standardised` gave."""
+    count, classes = len(grades), len(validation.grade_mix)
+    if not count:
+        return Drift(scanner, 0, ungraded_share, (0,) * classes, 0, 0, None)
+    chance = 1 / count + 1 / validation.images
+    mix = np.bincount(grades, minlength=classes) / count
     distance = float(np.abs(mix - validation.grade_mix).sum() / 2)
     means = np.frombuffer(shifts, _STORED).reshape(count, -1).mean(axis=0) if shifts else [0]
-    shift = math.sqrt(max(float(np.mean(np.square(means))) - 1 / count, 0))
-    differs = distance > MIX_LIMIT + 1 / math.sqrt(count) or shift > SHIFT_LIMIT
+    shift = math.sqrt(max(float(np.mean(np.square(means))) - chance, 0))
+    differs = distance > MIX_LIMIT + math.sqrt(chance) or shift > SHIFT_LIMIT
     warning = differs if count >= FEWEST_KNEES else None
-    return Drift(scanner, count, tuple(mix.tolist()), distance, shift, warning)
+    return Drift(scanner, count, ungraded_share, tuple(mix.tolist()), distance, shift, warning)
 
 
 def by_scanner(state: State, model: Loaded) -> list[Drift]:
     """Measure the latest `WINDOW` films of the scanners heard from last, under this model."""
-    graded = "FROM results WHERE status = 'graded' AND model = ?"
     scanners = state.rows(
-        f"SELECT scanner {graded} GROUP BY scanner ORDER BY max(time) DESC LIMIT ?",
-        model.sha256,
-        MOST_SCANNERS,
+        "SELECT scanner FROM results WHERE model = ?"
+        " GROUP BY scanner ORDER BY max(time) DESC LIMIT ?",
+        *(model.sha256, MOST_SCANNERS),
     )
+    latest = "model = ? AND scanner = ? ORDER BY time DESC LIMIT ?"
     drifts = []
     for (scanner,) in sorted(scanners):
-        query = f"SELECT grades, shifts {graded} AND scanner = ? ORDER BY time DESC LIMIT ?"
-        if rows := state.rows(query, model.sha256, scanner, WINDOW):
+        which = model.sha256, scanner, WINDOW
+        if ungraded := state.rows(f"SELECT status != 'graded' FROM results WHERE {latest}", *which):
+            query = f"SELECT grades, shifts FROM results WHERE status = 'graded' AND {latest}"
+            rows = state.rows(query, *which)
             grades = [grade for listed, _ in rows for grade in json.loads(listed)]
             shifts = b"".join(shifts for _, shifts in rows)
-            drifts.append(measure(scanner, grades, shifts, model.card.validation))
+            share = float(np.mean(ungraded))
+            drifts.append(measure(scanner, grades, shifts, model.card.validation, share))
     return drifts

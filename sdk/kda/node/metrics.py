@@ -49,6 +49,8 @@ class _Gauges(Collector):
             yield GaugeMetricFamily(name, text, value)
         yield _labelled("kda_undelivered_files", "Files that wait.", "target", status.undelivered)
         yield _labelled("kda_model_info", "The model in use.", "sha256", {status.model_sha256: 1})
+        shares = {one.scanner: one.ungraded_share for one in status.drift}
+        yield _labelled("kda_ungraded_share", "Of the scanner's latest films.", "scanner", shares)
         for field, text in (
             ("mix_distance", "Distance of the grade mix from the model's card."),
             ("feature_shift", "Shift of the features from the model's card."),

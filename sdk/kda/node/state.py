@@ -47,6 +47,7 @@ CREATE TABLE IF NOT EXISTS results (
 );
 CREATE INDEX IF NOT EXISTS results_by_time ON results (time);
 CREATE INDEX IF NOT EXISTS results_by_status ON results (status, time);
+CREATE INDEX IF NOT EXISTS results_by_scanner ON results (model, scanner, time, status);
 CREATE INDEX IF NOT EXISTS graded ON results (model, scanner, time) WHERE status = 'graded';
 CREATE TABLE IF NOT EXISTS deliveries (
     result TEXT NOT NULL REFERENCES results ON DELETE CASCADE,

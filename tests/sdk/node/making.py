@@ -58,7 +58,8 @@ def finish(intake, name, *, grades=(2,), scanner="", shifts=b"", model="m", asid
         dataset.save_as(intake.state.results / f"{stem}{suffix}", enforce_file_format=True)
     (intake.state.results / f"{stem}.json").write_text("{}")
     knees = [{"grade": grade} for grade in grades]
-    report = {"status": "graded", "model": {"sha256": model}, "knees": knees}
+    status = "graded" if grades else "refused"
+    report = {"status": status, "model": {"sha256": model}, "knees": knees}
     outcome = Outcome(name=name, suffixes=SUFFIXES, report=report, scanner=scanner, shifts=shifts)
     accepted = accept(intake)
     intake.queue.finish(accepted, outcome, stem, aside=aside)

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from kda.card import Validation
 from kda.node import drift
+from tests.sdk.node.making import finish
 
 CARD = Validation(
     name="set",
@@ -23,6 +26,35 @@ def measured(count, *, mix=CARD.grade_mix, shift=0.0, seed=0):
 
 def test_knees_like_the_cards_raise_no_warning():
     assert [measured(30, seed=seed).warning for seed in range(100)] == [False] * 100
+
+
+def test_a_card_of_few_knees_raises_no_false_warning():
+    def warning(seed):
+        rng = np.random.default_rng(seed)
+        grades, features = rng.choice(5, 221, p=CARD.grade_mix), rng.normal(size=(221, 64))
+        card = Validation.of("few", 21, {}, np.bincount(grades[:21], minlength=5), features[:21])
+        shifts = drift.standardised(features[21:], card)
+        return drift.measure("CR", grades[21:].tolist(), shifts, card).warning
+
+    assert sum(map(warning, range(200))) <= 2
+
+
+def test_each_scanner_shows_the_share_of_its_latest_films_with_no_grade(make_intake, monkeypatch):
+    intake, model = (
+        make_intake(),
+        SimpleNamespace(sha256="m", card=SimpleNamespace(validation=CARD)),
+    )
+    monkeypatch.setattr(drift, "WINDOW", 4)
+    films = [("old", (2,))] * 4 + [("old", ())] * 3 + [("new", ())]
+    for number, (scanner, grades) in enumerate(films):
+        finish(intake, str(number), scanner=scanner, grades=grades)
+
+    found = drift.by_scanner(intake.state, model)
+
+    assert [(one.scanner, one.knees, one.ungraded_share) for one in found] == [
+        ("new", 0, 1),
+        ("old", 4, 0.75),
+    ]
 
 
 def test_shifted_features_are_measured_in_deviations():

@@ -207,5 +207,5 @@ def test_the_status_page_in_chromium(node, drifting, tmp_path):
     assert f"{HOSTILE} Knee: KL {drifting}" in rows("recent")[2]
     mix = " ".join("100%" if grade == drifting else "0%" for grade in range(5))
     (row,) = (row for row in rows("drift") if row.startswith(HOSTILE))
-    assert row.startswith(f"{HOSTILE} 30 {mix}") and "Warning: these films differ" in row
+    assert row.startswith(f"{HOSTILE} 0% 30 {mix}") and "Warning: these films differ" in row
     assert "Doe" not in page and "P0042" not in page
