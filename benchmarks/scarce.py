@@ -19,9 +19,11 @@ from kda_models.weights import Trained
 
 MIXES = (32, 14, 5, 1, 0), (26, 20, 14, 0, 0), (25, 15, 0, 0, 0), (0, 20, 20, 0, 0)
 MIXES += (22, 12, 10, 5, 1), (0, 10, 18, 14, 8)
+MIXES += (190, 130, 60, 0, 0), (260, 200, 90, 10, 5), (0, 60, 110, 110, 100)
 
 
-def show(name, network, knees):
+def show(name, network, preprocessing):
+    knees = load_knees(load_set("mexp1").select("val"), preprocessing, "mexp1")
     answers = knees.worse(predict(network, knees))
     missed = np.mean(FAST.decision.grades(answers)[knees.grades >= 3] <= 2)
     qwk = knees.score(answers, FAST.decision)["qwk"]
@@ -30,16 +32,19 @@ def show(name, network, knees):
 
 if __name__ == "__main__":
     source, site = sys.argv[1] if sys.argv[1:] else None, load_set("mexp1")
-    val = load_knees(site.select("val"), FAST.preprocessing, site.name)
-    show("bundled", Trained.bundled().network, val)
+    show("bundled", Trained.bundled().network, FAST.preprocessing)
     rng, train = np.random.default_rng(7), site.select("train")
     for mix in MIXES:
         shuffled = [train[at] for at in rng.permutation(len(train))]
         graded = ([one for one in shuffled if one.grade == at][:n] for at, n in enumerate(mix))
         drawn = tuple(one for some in graded for one in some)
+        if len(drawn) >= FAST.few_labels:
+            held = sorted({one.group for one in drawn})[::6]
+            drawn = tuple(replace(one, split="val") if one.group in held else one for one in drawn)
         target = replace(site, samples=drawn, pool=(), held_out=frozenset())
         for care in False, True:
             recipe = replace(FAST, keep_scarce=care, never_worse=False, folds=0)
             with tempfile.TemporaryDirectory() as out, latest_kept():
-                network = adapt(source, target, recipe=recipe, out=out).trained().network
-            show(f"{mix} {'with' if care else 'without'}", network, val)
+                run = adapt(source, target, recipe=recipe, out=out)
+                name = f"{mix} {'with' if care else 'without'}"
+                show(name, run.trained().network, run.settings.preprocessing)

@@ -64,7 +64,7 @@ class Decoded:
             self._require_enough(target)
             counts = np.bincount(target.grades, minlength=len(settings.classes))
             warn_of_scarce(sets["target"].name, Terms(settings.task, settings.classes), counts)
-            if self.few and settings.task == "knee" and settings.recipe.keep_scarce:
+            if settings.task == "knee" and settings.recipe.keep_scarce:
                 self.trusted = trusted_share(counts)
         self.val = {
             domain: self._load(domain, "val")
@@ -144,7 +144,7 @@ class Decoded:
                 for one in labelled.samples
             ]
         pool = list(self._ungraded.pool) if self._ungraded else []
-        images = with_images(b"", self.pool).hex()
+        images = fingerprints.joined(*map(fingerprints.of_edges, self.pool.fingerprints)).hex()
         left_out = [(path, reason) for (path, _), reason in self.pool.refused]
         return Members(
             sets=sets, pool=pool, pool_fingerprints=images, pool_refused=left_out, models=models
@@ -195,7 +195,7 @@ class Decoded:
 
 def with_images(earlier: bytes, *sets: Knees) -> bytes:
     """Add the images of some sets to a card's run of fingerprints."""
-    images = (image[: fingerprints.SIZE] for knees in sets for image in knees.fingerprints)
+    images = (fingerprints.of_texture(image) for knees in sets for image in knees.fingerprints)
     return fingerprints.joined(earlier, *images)
 
 

@@ -199,7 +199,7 @@ def load_knees(
         advice = _NOT_WHOLE_FILMS if preprocessing.locate else ""
         raise DataError(
             f"{len(refused)} of {len(samples)} images in {name} are refused, such as "
-            f"{refused[0][0][0].name}: {refused[0][1]}{advice}"
+            f"{refused[0][0][0]}: {refused[0][1]}{advice}"
         )
     grades = np.array([sample.grade for sample in kept])
     ordinal = task != "classes"
@@ -235,7 +235,7 @@ def load_pool(
         else:
             refused.append(((path, None), image.reason or str(image.knees[0].reason)))
     if (count := sum(distinct.values())) < least:
-        example = f" {refused[0][0][0].name} is refused: {refused[0][1]}" if refused else ""
+        example = f" {refused[0][0][0]} is refused: {refused[0][1]}" if refused else ""
         raise DataError(
             f"The unlabelled images for {name} give {count} to learn from, without copies; add "
             f"more to reach {least}, or use labels alone with --method fine-tune.{example}"

@@ -100,7 +100,7 @@ class Recipe:
         surroundings: As in `Preprocessing`, for a knee model that learns from a target with more
             than few labels, or that starts from such a model.
         keep_scarce: A starting model does not unlearn the grades that the target's labels are short
-            of; see `kda.logistic.scarcity` and `kda.scarcity.trusted_share`.
+            of; see `kda.scarcity`.
     """
 
     name: str

@@ -30,7 +30,7 @@ from kda_models.weights import Trained
 Figures = dict[str, float | None]
 _AnyPath = Annotated[Path, PlainValidator(lambda text: Path(text))]  # it need not be valid UTF-8
 
-FORMAT = 8
+FORMAT = 9
 RUNS = Path("runs")
 WIDE_STAGE = "surroundings"
 _LATEST = RUNS / "latest.txt"
@@ -97,7 +97,7 @@ class Member(BaseModel):
     def of(cls, one: Sample, refused: str | None, image: bytes | None) -> Member:
         """All of a sample but what could identify its patient."""
         kept = {name: getattr(one, name) for name in ("path", "grade", "split", "side", "group")}
-        plain = image[: fingerprints.SIZE].hex() if image else None
+        plain = fingerprints.of_edges(image).hex() if image else None
         return cls(**kept, refused=refused, fingerprint=plain)
 
     def shows(self, image: bytes) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 METADATA_KEY = "kda.card"
-FORMAT = 3
+FORMAT = 4
 GRADES = ("KL0", "KL1", "KL2", "KL3", "KL4")
 
 Task = Literal["knee", "ordinal", "classes"]

@@ -15,11 +15,11 @@ Term = tuple[Values, Values]
 """Inputs (N, K), and the (R, classes) patterns of logits that each input may add."""
 
 LEAST_PROBABILITY = 1e-30
+FEWEST = 0.1  # labels that an absent class counts as
 
 _LEAST_SHARPNESS = 0.01
 _SHARPNESS_DEVIATION = 0.7
 _LEAST_SHARE = 0.5  # of an even one
-_FEWEST, _ENOUGH = 0.1, 20  # labels of a class
 _MOST_STEPS = 300
 _MEMORY = 10
 
@@ -35,12 +35,12 @@ def softmax(logits: Values) -> Values:
     return np.asarray(raised / raised.sum(axis=-1, keepdims=True))
 
 
-def scarcity(counts: Counts) -> Values:
+def scarcity(counts: Counts, enough: int = 20) -> Values:
     """Offsets for the logits of a fit, so that a class with few labels is not unlearned.
 
     They explain its shortage as chance in the sample, and are dropped after.
     """
-    plenty = (counts + _FEWEST) / min(_LEAST_SHARE * counts.mean(), _ENOUGH)
+    plenty = (counts + FEWEST) / min(_LEAST_SHARE * counts.mean(), enough)
     return np.asarray(np.log(np.minimum(plenty, 1)))
 
 

@@ -6,12 +6,16 @@ A model learns not to give those, and no figure on the same set can show it.
 import logging
 from itertools import compress
 
+import numpy as np
+
 from kda.data.words import shortlist
 from kda.errors import DataError
-from kda.metrics import Counts
+from kda.logistic import FEWEST, scarcity
+from kda.metrics import Counts, Values
 from kda.wording import Terms
 
 _SCARCE = 3
+_PLENTY = 40
 _MOST_MISSING = 0.2
 
 
@@ -23,6 +27,17 @@ def require_classes(name: str, terms: Terms, counts: Counts) -> None:
             f"The labels of {name} include no {shortlist(missing)}, so a model fitted to them "
             f"would miss those; add {terms.item}s of every {terms.kind}."
         )
+
+
+def training_offsets(counts: Counts) -> Values:
+    """Offsets for a network's logits, so that it does not unlearn a class with few labels.
+
+    A network learns a few images by heart, and misses others of their class. So these
+    go twice as far as `kda.logistic.scarcity`, though never past an even mix.
+    """
+    present = counts + FEWEST
+    evenly = np.log(present / present.max())
+    return np.asarray(np.maximum(2 * scarcity(counts, _PLENTY), evenly))
 
 
 def trusted_share(counts: Counts) -> float:

@@ -9,6 +9,7 @@ import torch
 import kda
 import kda_export
 from kda.crops import knee_crops
+from kda.data import load_set
 from kda.locator import Locator
 from kda.reading import read
 from kda.synthetic import write_set
@@ -121,3 +122,21 @@ def test_the_joints_network_learns_as_it_would_alone(wide_run, tiny_sets):
     assert same_weights(alone, wide_run)
     network = wide_run.trained().network
     assert not network.head.weight.equal(network.wide.head.weight)
+
+
+def test_many_labels_that_lack_grades_change_both_networks_less(wide_run, monkeypatch):
+    target = load_set(write_set(Path("site-c"), "b", per_grade={"train": 6, "val": 2}, seed=7))
+    mild = replace(target, samples=tuple(one for one in target.samples if one.grade < 3))
+
+    def heads(run):
+        network = run.trained().network
+        return torch.stack([network.head.weight, network.wide.head.weight])
+
+    def changes():
+        return heads(adapt(None, mild, start=wide_run.folder, **OPTIONS)) - heads(wide_run)
+
+    kept = changes()
+    monkeypatch.setattr("kda_models.decoding.trusted_share", lambda _: 1)
+
+    assert kept.any(dim=(1, 2)).all()
+    torch.testing.assert_close(kept, 0.36 * changes())

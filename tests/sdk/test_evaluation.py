@@ -26,7 +26,7 @@ def grader():
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     splits = {"train": 1, "val": 1, "test": 2}
-    return load_set(write_set(tmp_path_factory.mktemp("drawn"), "a", per_grade=splits))
+    return load_set(write_set(tmp_path_factory.mktemp("drawn"), "b", per_grade=splits))
 
 
 def off_by(distance, every):
@@ -71,10 +71,11 @@ def test_copies_of_a_film_are_no_further_evidence(grader, drawn):
     assert compare(copied, copied).figures["qwk"].difference == 0
 
 
-def test_images_that_the_model_saw_are_left_out_or_flagged(grader, drawn, monkeypatch):
+@pytest.mark.parametrize("kind", [fingerprints.of_texture, fingerprints.of_edges])
+def test_images_that_the_model_saw_are_left_out_or_flagged(kind, grader, drawn, monkeypatch):
     def prints(split):
         images = (fingerprints.fingerprint(read(one.path)) for one in drawn.select(split))
-        return b"".join(image[: fingerprints.SIZE] for image in images)
+        return b"".join(map(kind, images))
 
     lineage = Lineage(trained=prints("train"), validated=prints("val"))
     monkeypatch.setattr(kda.Grader, "card", grader.card.model_copy(update={"lineage": lineage}))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from kda import metrics
-from kda.logistic import scarcity
+from kda.scarcity import training_offsets
 from kda_models import distributed
 from kda_models.device import fast_arithmetic, sent
 from kda_models.knees import Knees, embed, predict
@@ -96,7 +96,7 @@ class Method:
             target = train.get("target")
             if target and target.ordinal and self.recipe.keep_scarce:
                 counts = np.bincount(target.grades, minlength=self.network.architecture.classes)
-                if (offsets := scarcity(counts)).any():
+                if (offsets := training_offsets(counts)).any():
                     self._scarcity = sent(offsets.astype(np.float32))
         return schedule
 

@@ -68,7 +68,7 @@ def confidence_of(used: Scored, fit: Refit, task: Task) -> Confidence | None:
 
 
 def _lineage(old: Lineage, labelled: LabelledSet, used: Scored, *, learned: bool) -> Lineage:
-    images = [one.fingerprint[: fingerprints.SIZE] for one in used.predictions]
+    images = [fingerprints.of_texture(one.fingerprint) for one in used.predictions]
     if not learned:
         return old.model_copy(update={"validated": fingerprints.joined(old.validated, *images)})
     new = TrainingSet(name=labelled.name, images=len(images), credit=labelled.credit)
