@@ -2,7 +2,7 @@
 
 Each is the signs of 256 fixed random projections of a filtered 48 x 48 thumbnail. That of the edges
 can match another film with the same collimation, and that of the texture does not. A card holds the
-latter, or the former if its format is under 4, so both recipes are part of the model format.
+latter, and any of the former from before format 4, so both recipes are part of the model format.
 """
 
 import functools
@@ -79,7 +79,7 @@ def _texture(small: Plane) -> Plane:
     return np.asarray(weight * _signs(detail, np.average(np.abs(detail), weights=weight)))
 
 
-def _signs(detail: Plane, usual: np.floating) -> Plane:
+def _signs(detail: Plane, usual: np.number) -> Plane:
     """Signs weigh faint anatomy as much as the markers that films share."""
     return np.asarray(np.tanh(detail / (usual * 0.5 + 1e-12)))
 
