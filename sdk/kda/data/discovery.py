@@ -177,7 +177,10 @@ def table_files(folder: Path) -> Iterator[Path]:
 
 
 def _class_folders_below(table: Listing) -> Listing | None:
-    """The class folders that hold all of a table's images, if there are such."""
+    """The class folders that hold all of a table's images, and agree with half of its grades.
+
+    Folders that seldom agree are more likely numbered batches, sites or patients.
+    """
     for folder in table.entries[0].path.parents:
         if (
             table.folder in folder.parents
@@ -185,7 +188,9 @@ def _class_folders_below(table: Listing) -> Listing | None:
             and has_class_folders(folder, table.labels)
         ):
             classes = read_folders(folder, table.labels)
-            return None if classes.errors or is_export(classes) else classes
+            said = {(entry.path, entry.grade) for entry in classes.entries}
+            agreed = sum((entry.path, entry.grade) in said for entry in table.entries)
+            return classes if 2 * agreed >= len(table.entries) else None
     return None
 
 

@@ -115,9 +115,10 @@ def test_a_table_above_class_folders_warns_where_they_differ(tmp_path, caplog, r
     assert sum(map(int, counts)) == differing
 
 
-def test_a_table_above_numbered_patients_takes_them_for_no_grades(tmp_path, caplog):
-    files(tmp_path, *(f"films/{patient}/{patient}.png" for patient in range(1, 9)))
-    rows = "".join(f"{patient}.png,0\n" for patient in range(1, 9))
+@pytest.mark.parametrize("folders", [3, 8])
+def test_a_table_above_numbered_batches_takes_them_for_no_grades(tmp_path, caplog, folders):
+    files(tmp_path, *(f"films/{film % folders + 1}/{film}.png" for film in range(8)))
+    rows = "".join(f"{film}.png,{film // 2}\n" for film in range(8))
     (tmp_path / "labels.csv").write_text(f"file,grade\n{rows}")
     assert len(load_set(tmp_path).samples) == 8
     assert "regrades" not in caplog.text
