@@ -121,6 +121,8 @@ class Validation(_Part):
 
     Attributes:
         name: The set.
+        images: How many labels the figures rest on.
+        knees: How many the mix and the features rest on; 0 before format 4.
         figures: As from `kda.metrics.score`. Empty if there were no labels to measure them on.
         grade_mix: The share of knees that it gave each grade.
         feature_mean: The mean of each feature.
@@ -129,6 +131,7 @@ class Validation(_Part):
 
     name: str
     images: int
+    knees: int = 0
     figures: dict[str, float | None] = {}
     grade_mix: tuple[float, ...]
     feature_mean: tuple[float, ...]
@@ -147,6 +150,7 @@ class Validation(_Part):
         return cls(
             name=name,
             images=images,
+            knees=len(features),
             figures=figures,
             grade_mix=_brief(given / given.sum()),
             feature_mean=_brief(features.mean(axis=0)),

@@ -63,7 +63,7 @@ def measure(
     count, classes = len(grades), len(validation.grade_mix)
     if not count:
         return Drift(scanner, 0, ungraded_share, (0,) * classes, 0, 0, None)
-    chance = 1 / count + 1 / validation.images
+    chance = 1 / count + 1 / (validation.knees or validation.images or math.inf)
     mix = np.bincount(grades, minlength=classes) / count
     distance = float(np.abs(mix - validation.grade_mix).sum() / 2)
     means = np.frombuffer(shifts, _STORED).reshape(count, -1).mean(axis=0) if shifts else [0]

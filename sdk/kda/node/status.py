@@ -30,7 +30,7 @@ class Status:
     """A snapshot.
 
     Attributes:
-        card_images: How many images `expected_mix` rests on.
+        card_knees: How many `expected_mix` rests on; 0 if the card does not say.
         shadow: Whether nothing is sent to a PACS.
         queued: Films without a result yet.
         set_aside: Films that crashed or hung the grader, or may be unfinished, and are still kept.
@@ -44,7 +44,7 @@ class Status:
     model_uid: str
     model_sha256: str
     expected_mix: tuple[float, ...]
-    card_images: int
+    card_knees: int
     shadow: bool
     queued: int
     set_aside: int
@@ -63,7 +63,7 @@ def snapshot(state: State, model: Loaded, health: Health, *, shadow: bool) -> St
         model.card.uid,
         model.sha256,
         model.card.validation.grade_mix,
-        model.card.validation.images,
+        model.card.validation.knees,
         shadow,
         queued=state.rows("SELECT count(*) FROM films WHERE state = 'queued'")[0][0],
         set_aside=state.rows("SELECT count(*) FROM films WHERE state = 'aside' AND stored")[0][0],

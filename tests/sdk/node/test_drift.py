@@ -39,6 +39,12 @@ def test_a_card_of_few_knees_raises_no_false_warning():
     assert sum(map(warning, range(200))) <= 2
 
 
+@pytest.mark.parametrize("knees", [0, 128])
+def test_a_card_with_no_labels_serves_too(knees):
+    card = CARD.model_copy(update={"images": 0, "knees": knees})
+    assert drift.measure("CR", [4] * 50, b"", card).warning
+
+
 def test_each_scanner_shows_the_share_of_its_latest_films_with_no_grade(make_intake, monkeypatch):
     intake, model = (
         make_intake(),
