@@ -160,6 +160,7 @@ class Job:
         )
         answers = np.zeros((len(knees), start.network.architecture.classes))
         folds = knees.folds(recipe.folds)
+        distributed.by_leader(lambda: Run(folder).record_folds(folds.tolist()))
         for fold in np.unique(folds):
             console.print(f"Cross-validation, fold {fold + 1} of {recipe.folds}.")
             train = {**material.train, "target": knees.take(np.flatnonzero(folds != fold))}

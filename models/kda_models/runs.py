@@ -315,9 +315,19 @@ class Run:
                     )
         self._write("members.json", members)
 
+    def record_folds(self, folds: list[int]) -> None:
+        """Store each label's fold. Networks of another deal would grade what they had learned."""
+        path, text = self.folder / "folds.json", json.dumps(folds)
+        if not (exists(path) and path.read_bytes() == text.encode()):
+            for checkpoint in list(self.folder.glob(f"fold-*/**/{CHECKPOINT}")):
+                checkpoint.unlink()
+            write_text(path, text)
+
     def finish(self, trained: Trained, members: Members, outcome: Outcome) -> None:
         """Store the result, and drop the state that only resuming needs."""
         trained.save(self.weights)
+        # An earlier release may have begun the run, and would misread what this one has stored.
+        self._write("settings.json", self.settings.model_copy(update={"format": FORMAT}))
         self._write("members.json", members)
         self._write("outcome.json", outcome)
         delete_scratch(self.folder)

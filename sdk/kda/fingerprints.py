@@ -18,7 +18,7 @@ from kda.reading import Radiograph
 
 SIZE = 32
 _SIDE = 48
-_MOST_DIFFERING_BITS = np.array([28, 28, 34, 34])
+_MOST_DIFFERING_BITS = np.array([28, 28, 38, 38])
 """For each part of a `fingerprint`. Distinct KneeKL knees differ by 38 and by 50, or more."""
 _BLANK = 0.05  # of the mean contrast between neighbours
 

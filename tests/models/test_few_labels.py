@@ -1,5 +1,7 @@
+import json
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +12,8 @@ from kda_export import export
 from kda_export.demo import RECIPE as DEMO
 from kda_export.report import report_run
 from kda_models import Run, adapt, job, make_recipe, trial
-from kda_models.knees import load_knees, predict
+from kda_models.knees import Knees, load_knees, predict
+from tests.tiny import RECIPE as TINY
 from tests.tiny import same_weights, tell_drawings_apart
 
 RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
@@ -37,6 +40,24 @@ def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, mon
     assert card.confidence is not None
     assert "cross-validation" in report_run(run).read_text()
     assert kda.evaluate(tiny_sets[1], run.folder / "model.onnx").n == 10
+
+
+@pytest.mark.parametrize("dealt_anew", [False, True])
+def test_a_fold_resumes_only_with_the_images_that_it_had(tiny_sets, dealt_anew, monkeypatch):
+    tell_drawings_apart(monkeypatch)
+    options = {"recipe": replace(TINY, few_labels=300), "weights": "random", "out": "run"}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Run, "finish", Mock(side_effect=KeyboardInterrupt))
+        adapt(None, tiny_sets[1], method="target-only", **options)
+    log, folds = Path("run/fold-1/log.jsonl"), Knees.folds
+    earlier = [json.loads(line)["loss"] for line in log.read_text().splitlines()]
+    if dealt_anew:
+        monkeypatch.setattr(Knees, "folds", lambda *given: 1 - folds(*given))
+
+    adapt(None, tiny_sets[1], method="target-only", **options)
+
+    now = [json.loads(line)["loss"] for line in log.read_text().splitlines()]
+    assert len(now) == len(earlier) and (now != earlier) == dealt_anew
 
 
 def test_no_fold_learns_the_patients_that_it_grades(tiny_sets, options, monkeypatch):

@@ -17,6 +17,7 @@ from kda.card import METADATA_KEY
 from kda.node import Node, Settings, roll_back
 from kda.node.schemas import Result
 from kda_models import Run
+from kda_models.runs import FORMAT
 from tests.sdk.node.peers import PATIENCE, Pacs, store, until
 from tests.stored import calls
 from tests.tiny import tell_drawings_apart
@@ -98,6 +99,7 @@ def test_the_unfinished_run_resumes_under_the_same_call():
 
     log, unbroken = lines(folder / "log.jsonl"), lines(Path("finished/log.jsonl"))
     assert (run.folder, Run.open().folder) == (folder, folder)
+    assert run.settings.format == FORMAT
     assert len(done) < len(log) == calls.EPOCHS
     assert_holds(log[: len(done)], done)
     assert log[-1]["loss"] == pytest.approx(unbroken[-1]["loss"], rel=0.25)
