@@ -17,7 +17,7 @@ from kda.data.overlap import seen_elsewhere
 from kda.errors import DataError
 from kda.parallel import usable_cpus
 from kda.reading import read
-from kda.scarcity import trusted_share, warn_of_scarce
+from kda.scarcity import require_classes, trusted_share, warn_of_scarce
 from kda.subsets import draw_labels
 from kda.wording import Terms
 from kda_models.knees import NO_KNEES, Knees, Rows, load_knees, load_pool
@@ -62,10 +62,7 @@ class Decoded:
         self.trusted = 1.0
         if target := self.train.get("target"):
             self._require_enough(target)
-            counts = np.bincount(target.grades, minlength=len(settings.classes))
-            warn_of_scarce(sets["target"].name, Terms(settings.task, settings.classes), counts)
-            if settings.task == "knee" and settings.recipe.keep_scarce:
-                self.trusted = trusted_share(counts)
+            self.trusted = self._trust_in(target)
         self.val = {
             domain: self._load(domain, "val")
             for domain, labelled in self.sets.items()
@@ -178,6 +175,17 @@ class Decoded:
                 f"{self.sets['target'].name} gives {len(target)}; add more, or use none with "
                 "--method adabn."
             )
+
+    def _trust_in(self, target: Knees) -> float:
+        """Drawing back does not restore an unordered class, so that needs labels or the source."""
+        settings, name = self._settings, self.sets["target"].name
+        terms = Terms(settings.task, settings.classes)
+        counts = np.bincount(target.grades, minlength=len(settings.classes))
+        keeps = settings.recipe.keep_scarce
+        if keeps and not target.ordinal and settings.start and "source" not in self.sets:
+            require_classes(name, terms, counts)
+        warn_of_scarce(name, terms, counts)
+        return trusted_share(counts) if keeps and target.ordinal else 1.0
 
     def _of(self, domain: Domain) -> list[Knees]:
         labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]

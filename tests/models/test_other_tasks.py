@@ -1,13 +1,17 @@
+import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import kda
+from kda.data import load_set
 from kda_export import export
 from kda_export.report import report_run
 from kda_models import adapt, make_recipe, train
+from kda_models.network import Network
 from kda_models.schedule import Schedule
 from tests.tiny import RECIPE
 
@@ -46,6 +50,10 @@ def test_colour_pictures_of_unordered_classes_go_the_whole_way(tmp_path):
         adapt(source, target, method="corn", recipe=SMALL)
     with pytest.raises(kda.UsageError, match="other classes"):
         adapt(None, target, task="classes", recipe=SMALL)
+    for folder in list(target.glob("*/green")):
+        shutil.rmtree(folder)
+    with pytest.raises(kda.DataError, match="include no green"):
+        adapt(None, target, recipe=SMALL, start=run.folder)
 
 
 def test_numbered_folders_need_not_be_knees(tiny_sets):
@@ -55,3 +63,15 @@ def test_numbered_folders_need_not_be_knees(tiny_sets):
     assert recipe.decision.cuts == (0.5, 1.5, 2.5, 3.5)
     with pytest.raises(kda.UsageError, match="--size"):
         train(tiny_sets[0], recipe=make_recipe(size=64))
+
+
+def test_an_ordinal_model_is_drawn_back_after_labels_that_lack_classes(tiny_sets, monkeypatch):
+    recipe = make_recipe(SMALL, epochs=1)
+    start = train(tiny_sets[0], task="ordinal", recipe=recipe, weights="random").folder
+    target = load_set(tiny_sets[1], task="ordinal")
+    low = replace(target, samples=tuple(one for one in target.samples if one.grade < 3))
+    monkeypatch.setattr(Network, "draw_back", drawn := Mock())
+
+    adapt(None, low, recipe=recipe, start=start)
+
+    assert drawn.call_args.args[1] == pytest.approx(0.36)
