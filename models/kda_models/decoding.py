@@ -26,7 +26,11 @@ from kda_models.methods import METHODS
 from kda_models.progress import console
 from kda_models.recipes import Recipe
 from kda_models.runs import Member, Members, Settings
+from kda_models.starts import BUNDLED
 from kda_models.weights import distinct
+
+_FEW_ALONE = 0.75
+"""The most of the bundled model's change that few labels vouch for, with no source to replay."""
 
 
 class Decoded:
@@ -185,7 +189,10 @@ class Decoded:
         if keeps and not target.ordinal and settings.start and "source" not in self.sets:
             require_classes(name, terms, counts)
         warn_of_scarce(name, terms, counts)
-        return trusted_share(counts) if keeps and target.ordinal else 1.0
+        if not (keeps and target.ordinal):
+            return 1
+        alone = self.few and settings.start == BUNDLED and "source" not in self.sets
+        return min(trusted_share(counts), _FEW_ALONE if alone else 1)
 
     def _of(self, domain: Domain) -> list[Knees]:
         labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]

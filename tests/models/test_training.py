@@ -237,6 +237,18 @@ def test_the_bundled_model_teaches_only_a_student_with_its_input(real_data):
     assert [one.name for one in student.lineage.sets] == ["kneekl", "mexp1"]
 
 
+def test_few_labels_and_no_source_change_the_bundled_model_less(tiny_sets, monkeypatch):
+    shares = []
+    monkeypatch.setattr(Network, "draw_back", lambda _, start, share: shares.append(share))
+    recipe = replace(FAST_ONCE, folds=0, few_labels=300)
+    source, target = thinned(load_set(tiny_sets[0]), 10), thinned(load_set(tiny_sets[1]), 2)
+
+    adapt(None, target, recipe=recipe)
+    adapt(source, target, start="bundled", method="fine-tune", recipe=recipe)
+
+    assert shares == [0.75]
+
+
 def test_fifty_images_with_no_split_adapt_the_bundled_model(tmp_path, offline):
     rng = np.random.default_rng(0)
     for number in range(50):
