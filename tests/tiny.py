@@ -40,7 +40,7 @@ def thinned(labelled, step, *more):
 
 
 def tell_drawings_apart(monkeypatch):
-    """Two drawings may share a fingerprint, which would make one of them no evidence."""
+    """Stored drawings may share a fingerprint, which would make one of them no evidence."""
     monkeypatch.setattr(Knees, "unlearned", lambda self, *_: np.arange(len(self)))
 
 

@@ -7,6 +7,7 @@ drawings are framed as KneeKL frames a knee, and say nothing about accuracy on r
 from pathlib import Path
 from typing import Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
@@ -16,6 +17,7 @@ from kda.card import GRADES
 Scanner = Literal["a", "b"]
 
 _SIDE = 160
+_GRAIN = 0.04
 
 
 def draw_knee(grade: int, scanner: Scanner, rng: np.random.Generator) -> NDArray[np.uint8]:
@@ -38,7 +40,9 @@ def draw_knee(grade: int, scanner: Scanner, rng: np.random.Generator) -> NDArray
     bone = within(half_width - np.abs(x)) * within(np.abs(line) - gap)
     hardening = 0.25 * wear * worn_side * np.exp(-((line / 0.09) ** 2))
     kneecap = 0.1 * within(0.15 - np.hypot(x, y + 0.27))
-    image = 0.25 * within(0.47 - np.abs(x)) + bone * (0.4 + hardening + kneecap)
+    # Without a texture of its own, a drawing would be taken for a copy of another.
+    grain = cv2.resize(rng.spawn(1)[0].normal(0, _GRAIN, (40, 40)), (_SIDE, _SIDE))
+    image = 0.25 * within(0.47 - np.abs(x)) + bone * (0.4 + hardening + kneecap + grain)
     if scanner == "b":
         image = 0.15 + 0.6 * image**1.7 + 0.12 * down + rng.normal(0, 0.025, image.shape)
     return np.asarray(np.clip(image + rng.normal(0, 0.012, image.shape), 0, 1) * 255, np.uint8)

@@ -28,7 +28,7 @@ FEW = replace(RECIPE, few_labels=300)
 
 
 def film(number):
-    """Noise, since drawn knees may share a fingerprint."""
+    """Noise, which is quick to make and unlike any other."""
     pixels = np.random.default_rng(number).integers(0, 256, (96, 96), np.uint8)
     Image.fromarray(pixels).save(f"{number}.png")
     return f"{number}.png"

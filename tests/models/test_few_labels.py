@@ -14,7 +14,7 @@ from kda_export.report import report_run
 from kda_models import Run, adapt, job, make_recipe, trial
 from kda_models.knees import Knees, load_knees, predict
 from tests.tiny import RECIPE as TINY
-from tests.tiny import same_weights, tell_drawings_apart
+from tests.tiny import same_weights
 
 RECIPE = make_recipe(replace(DEMO, few_labels=300, least_epoch=64, few_replay=16), epochs=4)
 
@@ -26,7 +26,6 @@ def options(demo):
 
 def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, monkeypatch):
     monkeypatch.setattr(trial, "helped", lambda *_: True)
-    tell_drawings_apart(monkeypatch)
 
     run = adapt(*tiny_sets, **options | {"recipe": make_recipe(RECIPE, epochs=2)})
 
@@ -44,7 +43,6 @@ def test_every_label_teaches_and_cross_validation_judges(tiny_sets, options, mon
 
 @pytest.mark.parametrize("dealt_anew", [False, True])
 def test_a_fold_resumes_only_with_the_images_that_it_had(tiny_sets, dealt_anew, monkeypatch):
-    tell_drawings_apart(monkeypatch)
     options = {"recipe": replace(TINY, few_labels=300), "weights": "random", "out": "run"}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Run, "finish", Mock(side_effect=KeyboardInterrupt))

@@ -26,7 +26,7 @@ def grader():
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     splits = {"train": 1, "val": 1, "test": 2}
-    return load_set(write_set(tmp_path_factory.mktemp("drawn"), "b", per_grade=splits))
+    return load_set(write_set(tmp_path_factory.mktemp("drawn"), "a", per_grade=splits))
 
 
 def off_by(distance, every):
