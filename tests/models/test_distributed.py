@@ -95,8 +95,21 @@ def trained(tiny_sets, tmp_path_factory):
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="names the loopback interface")
 
 
-@pytest.mark.parametrize("method", ["contrastive", "cjda", "dann"])
-def test_two_processes_train_the_model_that_one_does(method, trained):
+def test_two_processes(trained, subtests):
+    """One test, since parallel workers would each spend a minute on `trained`."""
+    for method in ("contrastive", "cjda", "dann"):
+        with subtests.test(method):
+            they_train_the_model_that_one_does(method, trained)
+    for check in (
+        with_batch_norm_and_a_source_stage_they_leave_one_whole_run,
+        a_process_that_is_left_alone_ends_in_one_sentence,
+        hosts_with_unlike_labels_train_nothing,
+    ):
+        with subtests.test(check.__name__):
+            check(trained)
+
+
+def they_train_the_model_that_one_does(method, trained):
     one, two = (Run.open(trained / name / method) for name in ("one", "two"))
 
     for alone, together in zip(one.log, two.log, strict=True):
@@ -107,7 +120,7 @@ def test_two_processes_train_the_model_that_one_does(method, trained):
     )
 
 
-def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
+def with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
     one, two = (Run.open(trained / name / "merge") for name in ("one", "two"))
 
     assert (two.outcome.start, two.outcome.epochs) == ("source", 3)
@@ -116,11 +129,11 @@ def test_with_batch_norm_and_a_source_stage_they_leave_one_whole_run(trained):
     assert Grader(two.folder / "model.onnx").card.method == "merge"
 
 
-def test_a_process_that_is_left_alone_ends_in_one_sentence(trained):
+def a_process_that_is_left_alone_ends_in_one_sentence(trained):
     assert "Another process of this run has ended" in (trained / "host/abandoned.txt").read_text()
 
 
-def test_hosts_with_unlike_labels_train_nothing(trained):
+def hosts_with_unlike_labels_train_nothing(trained):
     for host in (trained, trained / "host"):
         assert "Process 1 has other images, labels" in (host / "unlike.txt").read_text()
         assert not (host / "unlike").exists()
