@@ -15,6 +15,7 @@ from kda.confidence import LEAST_IMAGES
 from kda.data import LabelledSet
 from kda.data.overlap import seen_elsewhere
 from kda.errors import DataError
+from kda.metrics import Counts
 from kda.parallel import usable_cpus
 from kda.reading import read
 from kda.scarcity import require_classes, trusted_share, warn_of_scarce
@@ -66,7 +67,11 @@ class Decoded:
         self.trusted = 1.0
         if target := self.train.get("target"):
             self._require_enough(target)
-            self.trusted = self._trust_in(target)
+            counts = np.bincount(target.grades, minlength=len(settings.classes))
+            self._check_classes(counts, target.ordinal)
+            if target.ordinal and settings.recipe.keep_scarce:
+                alone = self.few and settings.start == BUNDLED and "source" not in sets
+                self.trusted = min(trusted_share(counts), _FEW_ALONE if alone else 1)
         self.val = {
             domain: self._load(domain, "val")
             for domain, labelled in self.sets.items()
@@ -180,19 +185,14 @@ class Decoded:
                 "--method adabn."
             )
 
-    def _trust_in(self, target: Knees) -> float:
+    def _check_classes(self, counts: Counts, ordinal: bool) -> None:
         """Drawing back does not restore an unordered class, so that needs labels or the source."""
         settings, name = self._settings, self.sets["target"].name
         terms = Terms(settings.task, settings.classes)
-        counts = np.bincount(target.grades, minlength=len(settings.classes))
-        keeps = settings.recipe.keep_scarce
-        if keeps and not target.ordinal and settings.start and "source" not in self.sets:
+        forgets = not ordinal and settings.start and "source" not in self.sets
+        if forgets and settings.recipe.keep_scarce:
             require_classes(name, terms, counts)
         warn_of_scarce(name, terms, counts)
-        if not (keeps and target.ordinal):
-            return 1
-        alone = self.few and settings.start == BUNDLED and "source" not in self.sets
-        return min(trusted_share(counts), _FEW_ALONE if alone else 1)
 
     def _of(self, domain: Domain) -> list[Knees]:
         labelled = [splits[domain] for splits in (self.train, self.val) if domain in splits]
